@@ -1,0 +1,21 @@
+# Highway from the system, else from a pinned release.
+find_package(hwy 1.0.3 CONFIG QUIET)
+add_library(keyfold_highway INTERFACE)
+if(hwy_FOUND)
+  target_link_libraries(keyfold_highway INTERFACE hwy::hwy)
+else()
+  include(FetchContent)
+  foreach(part CONTRIB EXAMPLES INSTALL TESTS)
+    set(HWY_ENABLE_${part} OFF CACHE BOOL "")
+  endforeach()
+  set(HWY_FORCE_STATIC_LIBS ON CACHE BOOL "")
+  FetchContent_Declare(highway SYSTEM
+    GIT_REPOSITORY https://github.com/google/highway.git GIT_TAG 1.0.3 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(highway)
+  target_link_libraries(keyfold_highway INTERFACE hwy)
+endif()
+
+# Each instruction set is another build of every kernel, so only those that differ much are kept.
+# Kernels need the vector length at compile time, which rules out scalable vectors.
+target_compile_definitions(keyfold_highway INTERFACE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

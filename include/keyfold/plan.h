@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "keyfold/export.h"
+#include "keyfold/options.h"
+#include "keyfold/tensor.h"
+
+namespace keyfold {
+
+struct PlanOptions {
+  Invalid invalid = Invalid::Raise;
+};
+
+/// Ids that are checked and grouped once, for many calls. A Plan keeps its own copy of what it
+/// needs and never changes, so threads may share it.
+class KEYFOLD_API Plan {
+ public:
+  explicit Plan(const Tensor& ids, std::optional<std::int64_t> num_segments = {},
+                const PlanOptions& options = {});
+
+  /// Segment s holds positions [offsets[s], offsets[s + 1]). Offsets start at 0 and never fall.
+  static Plan from_offsets(const Tensor& offsets);
+
+  std::int64_t num_segments() const;
+  const Shape& shape() const;  ///< The shape of the ids.
+  Device device() const;
+
+  /// New int64 vectors: each segment's size; their running sum from 0; and the flat positions in
+  /// stable order of their ids, dropped positions last.
+  Tensor counts() const;
+  Tensor offsets() const;
+  Tensor order() const;
+
+ private:
+  struct State;
+  friend struct PlanAccess;
+  explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+/// A tensor of ids, or a Plan made from one.
+using SegmentIds = std::variant<Tensor, Plan>;
+
+}  // namespace keyfold

@@ -1,0 +1,12 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN keyfold ${sources})
+target_link_libraries(_core PRIVATE keyfold keyfold_options Python::NumPy)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION keyfold)
+endif()

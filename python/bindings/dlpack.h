@@ -1,0 +1,16 @@
+// DLPack's names for types and devices.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "bindings.h"
+#include "keyfold/tensor.h"
+
+namespace keyfold::python {
+
+int dlpack_device_type(Device device);
+
+/// An object with __dlpack__ that shares the tensor's memory and keeps it alive.
+nb::object to_dlpack(const Tensor& tensor);
+
+}  // namespace keyfold::python

@@ -1,0 +1,43 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "cpu/isa.h"
+#include "invocation.h"
+
+namespace keyfold::python {
+namespace {
+
+nb::dict describe(const Info& facts) {
+  nb::dict cuda;
+  cuda["built"] = facts.cuda.built;
+  cuda["runtime"] = facts.cuda.runtime;
+  cuda["architectures"] = facts.cuda.architectures;
+  cuda["devices"] = facts.cuda.devices;
+  cuda["problem"] = facts.cuda.problem;
+  nb::dict described;
+  described["version"] = facts.version;
+  described["isa"] = facts.isa;
+  described["isas"] = facts.isas;
+  described["num_threads"] = facts.num_threads;
+  described["cuda"] = cuda;
+  return described;
+}
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  module.def(
+      "set_num_threads",
+      [](nb::handle n) {
+        const OperatorName name("set_num_threads");
+        const int64_t threads = to_integer(n, "n");
+        if (threads != static_cast<int>(threads)) fail<ValueError>("n is ", threads, "; use fewer");
+        set_num_threads(static_cast<int>(threads));
+      },
+      nb::arg("n").none());
+  module.def("get_num_threads", get_num_threads);
+  module.def("info", [] { return describe(info()); });
+  module.def("select_isa", [](const std::string& name) { cpu::select_isa(name); });
+}
+
+}  // namespace keyfold::python

@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+namespace keyfold::python {
+
+void bind_scan(nb::module_& /*module*/) {}
+
+}  // namespace keyfold::python

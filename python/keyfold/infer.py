@@ -1,0 +1,1 @@
+"""Shape and type rules."""

@@ -1,0 +1,19 @@
+// Moving elements between layouts and types.
+#pragma once
+
+#include "core/dtypes.h"
+#include "keyfold/tensor.h"
+
+namespace keyfold::cpu {
+
+/// Converts n elements. Strides are in bytes, and neither side need be aligned.
+using Converter = void (*)(const void* from, int64_t from_stride, void* to, int64_t to_stride,
+                           int64_t n);
+
+/// Between equal types, float8 included, it moves the bytes.
+Converter converter(DType from, DType to);
+
+void copy(const Tensor& from, const Tensor& to);
+void fill(const Tensor& to, const Element& value);
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,41 @@
+// Host memory, aligned to cache lines, on huge pages when large.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "core/portable.h"
+#include "keyfold/tensor.h"
+
+namespace keyfold::cpu {
+
+struct Release {
+  size_t bytes = 0;
+  void operator()(void* memory) const;
+};
+
+using Memory = std::unique_ptr<void, Release>;
+
+/// Room for `count` items of `size` bytes, unspecified or zeroed. Throws MemoryError.
+Memory allocate_memory(int64_t count, int64_t size, bool zeroed = false);
+
+Tensor allocate(const Shape& shape, DType dtype);
+std::optional<Tensor> allocate_if_zero(const Shape& shape, DType dtype);
+
+/// A kernel's temporary array of plain data.
+template <class T>
+class Scratch {
+ public:
+  Scratch() = default;
+  explicit Scratch(int64_t count, bool zeroed = false)
+      : memory_(allocate_memory(count, sizeof(T), zeroed)) {}
+
+  T* data() const { return static_cast<T*>(memory_.get()); }
+  T& operator[](int64_t index) const { return data()[index]; }
+
+ private:
+  Memory memory_;
+};
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,97 @@
+#include "ops/rules.h"
+
+#include <algorithm>
+
+namespace keyfold {
+
+void check_dimensions(const char* argument, const Spec& spec) {
+  if (!spec.shape) return;
+  for (const int64_t length : *spec.shape) {
+    if (length < kUnknown) {
+      fail<ValueError>(argument, " has the shape ", *spec.shape,
+                       "; a dimension is 0 or more, or unknown");
+    }
+  }
+}
+
+void check_indices(const char* argument, const Spec& spec) {
+  check_dimensions(argument, spec);
+  if (!is_integer(spec.dtype)) {
+    fail<TypeError>(argument, " is ", spec.dtype, "; it must have an integer type");
+  }
+}
+
+void check_arithmetic(const char* argument, DType dtype, bool real_only) {
+  if (is_float8(dtype)) {
+    fail<TypeError>(argument, " is ", dtype,
+                    ", which is only moved and printed; convert it to float16 or wider");
+  }
+  if (real_only && is_complex(dtype)) {
+    fail<TypeError>(argument, " is ", dtype, "; this reduction needs a real type");
+  }
+}
+
+void check_result_dtype(DType result, DType values) {
+  check_arithmetic("dtype", result);
+  if (kind_of(result) < kind_of(values)) {
+    fail<TypeError>("dtype is ", result, ", which cannot hold a result computed in ", values,
+                    "; use a type of that kind, and convert the result");
+  }
+}
+
+void check_reduce(Reduce reduce, std::initializer_list<Reduce> allowed) {
+  if (std::find(allowed.begin(), allowed.end(), reduce) != allowed.end()) return;
+  std::string names;
+  for (const Reduce each : allowed) names += join_text(names.empty() ? "" : ", ", each);
+  fail<ValueError>("reduce is ", reduce, "; use one of ", names);
+}
+
+int normalize_axis(const char* argument, int64_t axis, const char* array, int rank) {
+  if (rank == 0) fail<ValueError>(array, " has rank 0; it needs at least one axis");
+  if (axis < -rank || axis >= rank) {
+    fail<ValueError>(argument, " is ", axis, " but ", array, " has rank ", rank,
+                     "; it must lie in [", -rank, ", ", rank, ")");
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::optional<Shape> merge_shapes(const Shape& a, const Shape& b) {
+  if (a.size() != b.size()) return std::nullopt;
+  Shape merged = a;
+  for (int axis = 0; axis < a.size(); ++axis) {
+    if (a[axis] == kUnknown) merged[axis] = b[axis];
+    if (b[axis] != kUnknown && b[axis] != merged[axis]) return std::nullopt;
+  }
+  return merged;
+}
+
+std::optional<Shape> require_shape(const char* argument, const Spec& spec,
+                                   const std::optional<Shape>& expected, const char* source) {
+  check_dimensions(argument, spec);
+  if (!spec.shape || !expected) return expected ? expected : spec.shape;
+  auto merged = merge_shapes(*spec.shape, *expected);
+  if (!merged) {
+    fail<ValueError>(argument, " has the shape ", *spec.shape, "; it must be ", *expected, ", ",
+                     source);
+  }
+  return merged;
+}
+
+Spec merge_out(const Spec& result, const std::optional<Spec>& out) {
+  if (!out) return result;
+  if (out->dtype != result.dtype) {
+    fail<TypeError>("out is ", out->dtype, "; it must be ", result.dtype, ", the result's type");
+  }
+  return {require_shape("out", *out, result.shape, "the result's shape"), result.dtype};
+}
+
+Combine combine_for(Reduce reduce) {
+  switch (reduce) {
+    case Reduce::Prod: return Combine::Prod;
+    case Reduce::Min: return Combine::Min;
+    case Reduce::Max: return Combine::Max;
+    default: return Combine::Sum;
+  }
+}
+
+}  // namespace keyfold
