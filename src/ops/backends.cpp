@@ -2,15 +2,14 @@
 #include "cpu/isa.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "cuda/entry.h"
 #include "keyfold/runtime.h"
 #include "ops/call.h"
 
 namespace keyfold {
 
 const Backend& backend_for(Device device) {
-  if (device.kind == DeviceKind::Cpu) return cpu::backend();
-  fail<TypeError>("an array is on ", device,
-                  ", but this build has no CUDA back end; move it to the CPU, or build with nvcc");
+  return device.kind == DeviceKind::Cpu ? cpu::backend() : cuda::backend(device.index);
 }
 
 void set_num_threads(int n) {
@@ -21,7 +20,8 @@ void set_num_threads(int n) {
 int get_num_threads() { return cpu::thread_limit(); }
 
 Info info() {
-  return {KEYFOLD_VERSION, cpu::current_isa(), cpu::supported_isas(), get_num_threads(), {}};
+  return {KEYFOLD_VERSION, cpu::current_isa(), cpu::supported_isas(), get_num_threads(),
+          cuda::info()};
 }
 
 }  // namespace keyfold

@@ -1,0 +1,85 @@
+// The entry of each call: pick the GPU and stream, then hand over to the kernels.
+#include <deque>
+
+#include "cuda/entry.h"
+#include "cuda/kernels.h"
+
+namespace keyfold::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int gpu) : gpu_(gpu) {}
+
+  Tensor allocate(const Shape& shape, DType dtype) const override {
+    return queue().allocate(shape, dtype);
+  }
+  void copy(const Tensor& from, const Tensor& to) const override { cuda::copy(queue(), from, to); }
+  void transfer(const Tensor& from, const Tensor& to) const override {
+    const bool between_gpus = from.device().kind == to.device().kind;
+    if (between_gpus && from.device() != to.device()) {
+      // A stream belongs to one GPU, so the other one has to be at rest.
+      const DeviceGuard guard(from.device().index == gpu_ ? to.device().index
+                                                          : from.device().index);
+      check(cudaDeviceSynchronize());
+    }
+    queue().copy_and_wait(from.data(), to.data(), to.size() * itemsize(to.dtype()));
+  }
+  void fill(const Tensor& to, const Element& value) const override {
+    cuda::fill(queue(), to, value);
+  }
+
+  int64_t largest_key(const Ids& ids) const override { return cuda::largest_key(queue(), ids); }
+  // Looking would mean waiting for the GPU.
+  bool may_be_out_of_range(const Ids& /*ids*/) const override { return true; }
+  Tensor locate(const Tuples& tuples) const override { return cuda::locate(queue(), tuples); }
+  void drop_with_rows(const Tensor& keys, const Ids& rows) const override {
+    cuda::drop_with_rows(queue(), keys, rows);
+  }
+
+  Groups group(const Ids& ids, GroupLayout layout) const override {
+    return cuda::group(queue(), ids, layout);
+  }
+  Tensor ungroup(const Groups& groups) const override { return cuda::ungroup(queue(), groups); }
+
+  void fold(const Fold& fold, const Groups& groups) const override {
+    cuda::fold(queue(), fold, groups);
+  }
+  void fold_ids(const Fold& fold, const Ids& ids) const override {
+    cuda::fold_ids(queue(), fold, ids);
+  }
+  void assign(const Assign& assign, const Ids& ids) const override {
+    cuda::assign(queue(), assign, ids);
+  }
+  void count(const Ids& ids, const Tensor& out) const override { cuda::count(queue(), ids, out); }
+
+  void gather(const Tensor& data, const Ids& ids, const Tensor& out) const override {
+    cuda::gather(queue(), data, ids, out);
+  }
+  void softmax(const Softmax& softmax, const Ids& ids) const override {
+    cuda::softmax(queue(), softmax, ids);
+  }
+
+  void dot(const Dot& dot) const override { cuda::dot(queue(), dot); }
+  void prefix(const Prefix& prefix) const override { cuda::prefix(queue(), prefix); }
+  void step(const Step& step) const override { cuda::step(queue(), step); }
+
+ private:
+  Queue queue() const { return Queue(gpu_); }
+
+  int gpu_;
+};
+
+}  // namespace
+
+const Backend& backend(int gpu) {
+  traits_of(gpu);
+  static const std::deque<CudaBackend> backends = [] {
+    std::deque<CudaBackend> each;
+    for (int index = 0; index < gpu_count(); ++index) each.emplace_back(index);
+    return each;
+  }();
+  return backends[gpu];
+}
+
+}  // namespace keyfold::cuda

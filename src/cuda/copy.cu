@@ -1,0 +1,113 @@
+// Copies between any two layouts and types, and fills.
+#include "core/layout.h"
+#include "cuda/access.h"
+#include "cuda/kernels.h"
+#include "cuda/launch.h"
+#include "cuda/walk.h"
+#include "cuda/words.h"
+
+namespace keyfold::cuda {
+namespace {
+
+template <class Word>
+struct MoveWord {
+  const std::byte* from;
+  std::byte* to;
+  Walk walk;
+
+  __device__ void operator()(int64_t index) const {
+    const Walk::Offsets offsets = walk[index];
+    *reinterpret_cast<Word*>(to + offsets.second) =
+        *reinterpret_cast<const Word*>(from + offsets.first);
+  }
+};
+
+/// `Wide` holds every value of the source's type, so passing through it changes no result.
+template <class Wide>
+struct ConvertElement {
+  Cube from;
+  Cube to;
+  Walk walk;
+
+  __device__ void operator()(int64_t index) const {
+    const Walk::Offsets offsets = walk[index];
+    store_as(to.data + offsets.second, to.dtype,
+             load_as<Wide>(from.data + offsets.first, from.dtype));
+  }
+};
+
+template <class Word>
+struct FillWord {
+  Word* to;
+  Word words[2];  ///< An element of 16 bytes may be aligned to 8 only.
+
+  __device__ void operator()(int64_t index) const { to[index] = words[index % 2]; }
+};
+
+/// The widest word that the start of every run along the last axis is aligned to.
+int64_t run_alignment(const Tensor& tensor, int axes) {
+  int64_t word = common_word({address_of(tensor.data())});
+  for (int axis = 0; axis < axes; ++axis) {
+    if (tensor.shape()[axis] > 1) word = common_word({word, tensor.strides()[axis]});
+  }
+  return word;
+}
+
+void move_bytes(const Queue& queue, const Tensor& from, const Tensor& to) {
+  int axes = to.rank();
+  int64_t run = itemsize(to.dtype());
+  for (; axes > 0; --axes) {
+    const int64_t length = to.shape()[axes - 1];
+    if (length > 1 && (from.strides()[axes - 1] != run || to.strides()[axes - 1] != run)) break;
+    run *= length;
+  }
+  if (axes == 0) return queue.copy_bytes(from.data(), to.data(), run);
+  const int64_t word = common_word({run, run_alignment(from, axes), run_alignment(to, axes)});
+  Walk walk(to.shape().slice(0, axes), from.strides(), to.strides());
+  walk.append(run / word, {word, word});
+  visit_word(word, [&]<class Word>() {
+    for_each(queue, to.size() * itemsize(to.dtype()) / word,
+             MoveWord<Word>{from.data<std::byte>(), to.data<std::byte>(), walk});
+  });
+}
+
+Cube start_of(const Tensor& tensor) { return Cube(tensor.view({}, {})); }
+
+void convert_aligned(const Queue& queue, const Tensor& from, const Tensor& to) {
+  const Walk walk(to.shape(), from.strides(), to.strides());
+  const auto run = [&]<class Wide>() {
+    for_each(queue, to.size(), ConvertElement<Wide>{start_of(from), start_of(to), walk});
+  };
+  if (from.dtype() == DType::UInt64) return run.operator()<uint64_t>();
+  if (kind_of(from.dtype()) <= Kind::Integer) return run.operator()<int64_t>();
+  if (itemsize(from.dtype()) <= 4) return run.operator()<float>();
+  run.operator()<Complex<double>>();
+}
+
+}  // namespace
+
+void copy(const Queue& queue, const Tensor& from, const Tensor& to) {
+  if (to.size() == 0) return;
+  if (from.dtype() == to.dtype()) return move_bytes(queue, from, to);
+  const Tensor source = is_aligned(from) ? from : queue.temporary(from.shape(), from.dtype());
+  const Tensor target = is_aligned(to) ? to : queue.temporary(to.shape(), to.dtype());
+  if (!is_aligned(from)) move_bytes(queue, from, source);
+  convert_aligned(queue, source, target);
+  if (!is_aligned(to)) move_bytes(queue, target, to);
+}
+
+void fill(const Queue& queue, const Tensor& to, const Element& value) {
+  const int64_t width = itemsize(to.dtype());
+  if (value.is_zero()) return queue.set_bytes(to.data(), 0, to.size() * width);
+  Element repeated[2];
+  for (int byte = 0; byte < 32; ++byte) {
+    repeated[byte / 16].bytes[byte % 16] = value.bytes[byte % width];
+  }
+  visit_word(common_word({address_of(to.data()), to.size() * width}), [&]<class Word>() {
+    FillWord<Word> body = {to.data<Word>()};
+    memcpy(body.words, repeated, sizeof(body.words));
+    for_each(queue, to.size() * width / sizeof(Word), body);
+  });
+}
+
+}  // namespace keyfold::cuda

@@ -1,0 +1,32 @@
+// What tests that compare a GPU with the CPU share.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <functional>
+
+#include "keyfold/runtime.h"
+#include "keyfold/tensor.h"
+
+namespace keyfold {
+
+inline constexpr Device kGpu = {DeviceKind::Cuda, 0};
+
+class GpuTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (info().cuda.devices.empty()) GTEST_SKIP() << "no GPU: " << info().cuda.problem;
+  }
+};
+
+/// Seeded values of that type on the CPU; floats span several magnitudes, so that order shows.
+Tensor random_values(const Shape& shape, DType dtype, uint64_t seed);
+
+/// Whether two tensors, on any devices, have one shape and type and the same bits but for NaNs'.
+testing::AssertionResult same_bits(const Tensor& expected, const Tensor& actual);
+
+/// Runs `compute` for the CPU and for the GPU, and compares the results.
+testing::AssertionResult agrees_with_cpu(const std::function<Tensor(Device)>& compute);
+
+}  // namespace keyfold
