@@ -1,0 +1,188 @@
+#include "cpu/prefix_sweep.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/prefix_sweep.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/isa.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keyfold::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// The values of kLanes columns. The loops over them have a fixed length, and become vectors.
+template <class Op, int kLanes>
+struct Pack {
+  using T = AccumulatorOf<Op>;
+
+  HWY_INLINE static Pack load(const std::byte* results, const std::byte* scales, int64_t offset) {
+    Pack pack;
+    copy(reinterpret_cast<const T*>(results + offset), pack.results);
+    if constexpr (kDecays<Op>) copy(reinterpret_cast<const T*>(scales + offset), pack.scales);
+    return pack;
+  }
+
+  HWY_INLINE static void copy(const T* from, T* to) {
+    for (int lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
+  }
+
+  HWY_INLINE Pack then(const Pack& next) const {
+    Pack both;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if constexpr (kDecays<Op>) {
+        const auto map =
+            Op::apply({scales[lane], results[lane]}, {next.scales[lane], next.results[lane]});
+        both.scales[lane] = map.scale;
+        both.results[lane] = map.offset;
+      } else {
+        both.results[lane] = Op::apply(results[lane], next.results[lane]);
+      }
+    }
+    return both;
+  }
+
+  T results[kLanes];
+  T scales[kDecays<Op> ? kLanes : 1];
+};
+
+template <class Op, int kLanes>
+HWY_INLINE void sweep_pack(const Sweep& sweep, int64_t offset) {
+  using P = Pack<Op, kLanes>;
+  using T = typename P::T;
+  const auto at = [&](std::byte* row) { return reinterpret_cast<T*>(row + offset); };
+  const auto level = [&](int64_t index) {
+    const Rows rows = sweep.levels.from(kDecays<Op> ? 2 * index : index);
+    return P::load(rows.data, rows.data + rows.stride, offset);
+  };
+
+  P running = level(0);
+  for (int64_t row = 0; row < sweep.rows; ++row) {
+    const Tile tile = sweep.tile.from(row);
+    running = running.then(P::load(tile.x.data, tile.decay.data, offset));
+    if (sweep.tile.out.data == nullptr) continue;
+    P fold = running;
+    for (int above = 1; above <= sweep.depth; ++above) fold = level(above).then(fold);
+    if (sweep.delayed == nullptr) {
+      P::copy(fold.results, at(tile.out.data));
+    } else {
+      memcpy(at(tile.out.data), at(sweep.delayed), sizeof(fold.results));
+      P::copy(fold.results, at(sweep.delayed));
+    }
+  }
+  P::copy(running.results, at(sweep.levels.data));
+  if constexpr (kDecays<Op>) P::copy(running.scales, at(sweep.levels.from(1).data));
+}
+
+template <class Op>
+void run_sweep(const Sweep& shared) {
+  constexpr int64_t kSize = sizeof(AccumulatorOf<Op>);
+  const Sweep sweep = shared;  // No store can alias a copy, so it stays in registers.
+  const int64_t bytes = sweep.width * kSize;
+  int64_t offset = 0;
+  for (; offset + kPackBytes <= bytes; offset += kPackBytes) {
+    sweep_pack<Op, kPackBytes / kSize>(sweep, offset);
+  }
+  for (; offset < bytes; offset += kSize) sweep_pack<Op, 1>(sweep, offset);
+}
+
+SweepKernel choose_sweep(const Prefix& prefix) {
+  return visit_prefix(prefix, []<class Op>() {
+    SweepKernel kernel = {run_sweep<Op>, sizeof(AccumulatorOf<Op>), kDecays<Op> ? 2 : 1};
+    kernel.identity[0] = Element::of(result_of(Op::identity()));
+    if constexpr (kDecays<Op>) kernel.identity[1] = Element::of(Op::identity().scale);
+    return kernel;
+  });
+}
+
+/// The side of the squares that are transposed in registers.
+template <int64_t kSize>
+constexpr int64_t kSide = HWY_TARGET == HWY_SCALAR ? 1 : 16 / kSize;
+
+template <int64_t kSize, int64_t kCount>
+HWY_INLINE void transpose_square(Rows from, Rows to) {
+  if constexpr (kCount == 1) {
+    memcpy(to.data, from.data, kSize);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    using Bits = hwy::UnsignedFromSize<kSize>;
+    const hn::Full128<Bits> d;
+    hn::Vec<decltype(d)> rows[kCount];
+    for (int i = 0; i < kCount; ++i) {
+      rows[i] = hn::LoadU(d, reinterpret_cast<const Bits*>(from.from(i).data));
+    }
+    // Each perfect shuffle moves one bit of the row number into the column number.
+    for (int64_t round = 1; round < kCount; round *= 2) {
+      hn::Vec<decltype(d)> shuffled[kCount];
+      for (int i = 0; i < kCount / 2; ++i) {
+        shuffled[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + kCount / 2]);
+        shuffled[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + kCount / 2]);
+      }
+      for (int i = 0; i < kCount; ++i) rows[i] = shuffled[i];
+    }
+    for (int i = 0; i < kCount; ++i) {
+      hn::StoreU(rows[i], d, reinterpret_cast<Bits*>(to.from(i).data));
+    }
+#endif
+  }
+}
+
+/// Transposes kCount lines.
+template <int64_t kSize, bool kIntoTile, int64_t kCount>
+HWY_INLINE void transpose_band(Rows lines, Rows tile, int64_t length) {
+  const auto move = [&]<int64_t kSquare>(int64_t line, int64_t i) {
+    const Rows in_lines = {lines.from(line).data + i * kSize, lines.stride};
+    const Rows in_tile = {tile.from(i).data + line * kSize, tile.stride};
+    transpose_square<kSize, kSquare>(kIntoTile ? in_lines : in_tile,
+                                     kIntoTile ? in_tile : in_lines);
+  };
+  int64_t i = 0;
+  for (; i + kCount <= length; i += kCount) move.template operator()<kCount>(0, i);
+  for (; i < length; ++i) {
+    for (int64_t line = 0; line < kCount; ++line) move.template operator()<1>(line, i);
+  }
+}
+
+template <int64_t kSize, bool kIntoTile>
+void transpose(Rows lines, Rows tile, int64_t count, int64_t length) {
+  const auto columns_from = [&](int64_t line) {
+    return Rows{tile.data + line * kSize, tile.stride};
+  };
+  int64_t line = 0;
+  for (; line + kSide<kSize> <= count; line += kSide<kSize>) {
+    transpose_band<kSize, kIntoTile, kSide<kSize>>(lines.from(line), columns_from(line), length);
+  }
+  for (; line < count; ++line) {
+    transpose_band<kSize, kIntoTile, 1>(lines.from(line), columns_from(line), length);
+  }
+}
+
+Transposer choose_transposer(int64_t size, bool into_tile) {
+  if (size == 4) return into_tile ? transpose<4, true> : transpose<4, false>;
+  if (size == 8) return into_tile ? transpose<8, true> : transpose<8, false>;
+  return into_tile ? transpose<16, true> : transpose<16, false>;
+}
+
+}  // namespace
+}  // namespace keyfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keyfold::cpu {
+namespace {
+
+HWY_EXPORT(choose_sweep);
+HWY_EXPORT(choose_transposer);
+
+}  // namespace
+
+SweepKernel sweep_kernel(const Prefix& prefix) { return KEYFOLD_DISPATCH(choose_sweep)(prefix); }
+
+Transposer transposer(int64_t size, bool into_tile) {
+  return KEYFOLD_DISPATCH(choose_transposer)(size, into_tile);
+}
+
+}  // namespace keyfold::cpu
+#endif

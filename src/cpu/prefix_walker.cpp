@@ -1,0 +1,188 @@
+#include "cpu/prefix_walker.h"
+
+namespace keyfold::cpu {
+namespace {
+
+template <class Id>
+int64_t count_equal(const Id* first, int64_t step, int64_t limit) {
+  constexpr int64_t kStretch = 256;
+  int64_t count = 1;
+  const auto count_to = [&](int64_t end) {
+    while (count < end && first[count * step] == *first) ++count;
+    return count == end;
+  };
+  if (!count_to(std::min(limit, kStretch))) return count;
+  // Contiguous ids are all equal where they equal themselves shifted by one.
+  for (; (step == 1 || step == -1) && count + kStretch <= limit; count += kStretch) {
+    const Id* lowest = step == 1 ? first + count - 1 : first - (count + kStretch - 1);
+    if (memcmp(lowest, lowest + 1, kStretch * sizeof(Id)) != 0) break;
+  }
+  count_to(limit);
+  return count;
+}
+
+int64_t tile_bytes(const Strips& strips, int64_t size) {
+  return strips.by_blocks() ? kBlock * kPackBytes : strips.tile_rows() * strips.width() * size;
+}
+
+template <class F>
+Strip map_windows(const Strip& strip, F f) {
+  return {f(strip.x), f(strip.decay), f(strip.out)};
+}
+
+Strip rows_of(const Strip& strip, int64_t first, int64_t count) {
+  return map_windows(strip, [&](const Window& w) {
+    return Window{w.data + first * w.row_stride, w.row_stride, w.column_stride, count, w.columns};
+  });
+}
+
+/// Consecutive blocks of one column, as columns side by side.
+Strip blocks_of(const Strip& strip, int64_t column, int64_t first_row, int64_t count) {
+  return map_windows(strip, [&](const Window& w) {
+    return Window{w.data + first_row * w.row_stride + column * w.column_stride, w.row_stride,
+                  kBlock * w.row_stride, kBlock, count};
+  });
+}
+
+}  // namespace
+
+int64_t run_length(const Tensor& segments, int64_t position, bool forward, int64_t limit) {
+  return visit_integer(segments.dtype(), [&]<class Id>() {
+    using Bits = std::make_unsigned_t<Id>;
+    const int64_t step = segments.strides()[0] / static_cast<int64_t>(sizeof(Id));
+    return count_equal(segments.data<Bits>() + position * step, forward ? step : -step, limit);
+  });
+}
+
+Walker::Walker(const Prefix& prefix, const Strips& strips, const SweepKernel& kernel)
+    : prefix_(prefix),
+      strips_(strips),
+      size_(kernel.size),
+      levels_(prefix, kernel, strips.width(), strips.length()),
+      x_(prefix.x.dtype(), prefix.accumulator, Stage::Direction::Read, tile_bytes(strips, size_)),
+      out_(prefix.out.dtype(), prefix.accumulator, Stage::Direction::Write,
+           tile_bytes(strips, size_)) {
+  if (prefix.decay.has_storage()) {
+    decay_.emplace(prefix.decay.dtype(), prefix.accumulator, Stage::Direction::Read,
+                   tile_bytes(strips, size_));
+  }
+  if (strips.by_blocks()) {
+    block_levels_.emplace(prefix, kernel, strips.lanes(), strips.length());
+    block_levels_->restart(block_levels_->count(), strips.lanes());
+  }
+}
+
+void Walker::summarise(const Strip& strip, int64_t begin, int64_t end, const Totals& totals) {
+  start(strip, begin, begin, end, /*writing=*/false);
+  levels_.divert(totals);
+  walk();
+  levels_.divert({});
+}
+
+void Walker::scan(const Strip& strip, int64_t run_begin, int64_t begin, int64_t end,
+                  const Totals& earlier) {
+  start(strip, run_begin, begin, end, /*writing=*/true);
+  levels_.resume(earlier, (begin - run_begin) / span_of(earlier.level), strip.width());
+  walk();
+}
+
+void Walker::start(const Strip& strip, int64_t run_begin, int64_t begin, int64_t end,
+                   bool writing) {
+  strip_ = strip;
+  writing_ = writing;
+  position_ = begin;
+  end_ = end;
+  run_begin_ = run_begin;
+  find_run_end();
+  levels_.restart(levels_.count(), strip.width());
+}
+
+void Walker::walk() {
+  while (position_ < end_) {
+    if (const int64_t blocks = blocks_ahead()) {
+      for (int64_t column = 0; column < strip_.width(); ++column) walk_blocks(column, blocks);
+      advance(blocks * kBlock);
+    } else {
+      walk_tile();
+    }
+  }
+}
+
+void Walker::find_run_end() {
+  const bool may_restart = writing_ && prefix_.segments.has_storage();
+  run_end_ = may_restart ? position_ + run_length(prefix_.segments, position_, /*forward=*/true,
+                                                  end_ - position_)
+                         : end_;
+}
+
+void Walker::advance(int64_t positions) {
+  position_ += positions;
+  if (position_ < run_end_ || position_ == end_) return;
+  levels_.restart(depth_at(position_ - run_begin_) + 1, strip_.width());
+  run_begin_ = position_;
+  find_run_end();
+}
+
+/// How many whole blocks of one depth to take side by side now, or 0.
+int64_t Walker::blocks_ahead() const {
+  const int64_t done = position_ - run_begin_;
+  if (!block_levels_ || done % kBlock != 0) return 0;
+  int64_t positions = std::min(run_end_ - position_, strips_.lanes() * kBlock);
+  if (writing_) positions = std::min(positions, span_of(depth_at(done) + 1) - done);
+  return positions >= kFewestBlocks * kBlock ? positions / kBlock : 0;
+}
+
+Tile Walker::open(const Strip& part, int64_t row_bytes) {
+  return {x_.read(part.x, row_bytes), decay_ ? decay_->read(part.decay, row_bytes) : Rows{},
+          writing_ ? out_.place(part.out, row_bytes) : Rows{}};
+}
+
+void Walker::walk_tile() {
+  const int64_t width = strip_.width();
+  Strip part = rows_of(strip_, position_, std::min(strips_.tile_rows(), end_ - position_));
+  const Tile tile = open(part, width * size_);
+  int64_t row = 0;
+  do {
+    const int64_t done = position_ - run_begin_;
+    const int64_t block_rest = kBlock - done % kBlock;
+    const int64_t rows = std::min({part.x.rows - row, run_end_ - position_, block_rest});
+    levels_.sweep(tile.from(row), rows, width, depth_at(done));
+    if (rows == block_rest) levels_.carry(0, done + rows, {0, width});
+    row += rows;
+    advance(rows);
+  } while (row < part.x.rows && blocks_ahead() == 0);
+  part.out.rows = row;
+  if (writing_) out_.write(part.out, tile.out);
+}
+
+/// One sweep finds the blocks' totals, which give each its upper levels; a second one writes.
+void Walker::walk_blocks(int64_t column, int64_t blocks) {
+  const Levels& lanes = *block_levels_;  // NOLINT(bugprone-unchecked-optional-access)
+  const Columns pack = {0, strips_.lanes()};
+  const int64_t done = position_ - run_begin_;
+  const int depth = writing_ ? depth_at(done) : 0;
+  const Strip part = blocks_of(strip_, column, position_, blocks);
+  const Tile tile = open(part, kPackBytes);
+
+  lanes.clear(0, pack);
+  lanes.sweep({tile.x, tile.decay}, kBlock, pack.width, 0);
+  for (int64_t block = 0; block < blocks; ++block) {
+    for (int level = 1; level <= depth; ++level) {
+      lanes.copy(levels_.level(level, column), lanes.level(level, block), 1);
+    }
+    levels_.add(1, lanes.level(0, block), done + (block + 1) * kBlock, {column, 1});
+  }
+  if (!writing_) return;
+
+  lanes.clear(0, pack);
+  lanes.sweep(tile, kBlock, pack.width, depth);
+  if (prefix_.exclusive) {
+    // Each block starts with the last result of the one before it.
+    lanes.copy(levels_.delayed(column), tile.out.data, 1);
+    lanes.copy(lanes.delayed(0), tile.out.data + size_, blocks - 1);
+    lanes.copy(lanes.delayed(blocks - 1), levels_.delayed(column), 1);
+  }
+  out_.write(part.out, tile.out);
+}
+
+}  // namespace keyfold::cpu

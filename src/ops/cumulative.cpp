@@ -1,0 +1,199 @@
+#include "keyfold/cumulative.h"
+
+#include <cstdlib>
+
+#include "core/layout.h"
+#include "core/prefix.h"
+#include "ops/call.h"
+#include "ops/rules.h"
+
+namespace keyfold {
+namespace {
+
+/// The type that `x` counts as.
+DType value_type(DType x, Reduce reduce) {
+  return reduce == Reduce::LogSumExp && !is_float(x) ? DType::Float64 : x;
+}
+
+DType result_type(DType x, Reduce reduce, std::optional<DType> dtype) {
+  check_arithmetic("x", x, /*real_only=*/reduce != Reduce::Sum && reduce != Reduce::Prod);
+  const DType values = value_type(x, reduce);
+  if (!dtype) return reduce == Reduce::Sum && x == DType::Bool ? DType::Int64 : values;
+  check_result_dtype(*dtype, values);
+  check_arithmetic("dtype", *dtype, /*real_only=*/reduce != Reduce::Sum && reduce != Reduce::Prod);
+  return *dtype;
+}
+
+/// Checks `decay` against the result, to whose shape it adds what it tells.
+void merge_decay(const Spec& decay, Reduce reduce, Spec& result) {
+  if (reduce != Reduce::Sum) {
+    fail<ValueError>("decay is given but reduce is ", reduce, "; only \"sum\" takes a decay");
+  }
+  check_dimensions("decay", decay);
+  check_arithmetic("decay", decay.dtype);
+  if (kind_of(decay.dtype) > kind_of(result.dtype)) {
+    fail<TypeError>("decay is ", decay.dtype, " but the result is ", result.dtype,
+                    "; convert x to ", decay.dtype, ", or pass that as dtype");
+  }
+  if (!decay.shape || !result.shape) return;
+  Shape stretched;
+  while (stretched.size() + decay.shape->size() < result.shape->size()) {
+    stretched.push_back(kUnknown);
+  }
+  for (const int64_t length : *decay.shape) stretched.push_back(length == 1 ? kUnknown : length);
+  const std::optional<Shape> merged = merge_shapes(*result.shape, stretched);
+  if (!merged) {
+    fail<ValueError>("decay has the shape ", *decay.shape, "; it must broadcast to ", *result.shape,
+                     ", the shape of x, with their last axes aligned");
+  }
+  result.shape = merged;
+}
+
+/// Checks `segments` against the length of the axis, and returns all that the two tell of it.
+int64_t merge_segments(const Spec& segments, int64_t length) {
+  check_indices("segments", segments);
+  const auto shape =
+      require_shape("segments", segments, Shape{length}, "one id for each position along axis");
+  return shape ? shape->back() : length;
+}
+
+Element empty_fold(Reduce reduce, DType x, DType accumulator) {
+  return visit_accumulator(accumulator, [&]<class T>() {
+    if (reduce == Reduce::Sum) return Element{};
+    if (reduce == Reduce::Prod) return Element::of(convert<T>(1));
+    const bool is_min = reduce == Reduce::Min;
+    if (x == DType::Bool) return Element::of(convert<T>(is_min ? 1 : 0));
+    if (is_float(x)) return Element::of(convert<T>(is_min ? highest<float>() : lowest<float>()));
+    // The accumulator's own extremes would wrap in a narrower result.
+    return visit_integer(
+        x, [&]<class X>() { return Element::of(convert<T>(is_min ? highest<X>() : lowest<X>())); });
+  });
+}
+
+Tensor aligned(const Tensor& tensor) { return is_aligned(tensor) ? tensor : clone(tensor); }
+
+Tensor broadcast(const Tensor& tensor, const Shape& shape) {
+  Strides strides;
+  for (int axis = tensor.rank() - shape.size(); axis < tensor.rank(); ++axis) {
+    strides.push_back(axis < 0 || tensor.shape()[axis] == 1 ? 0 : tensor.strides()[axis]);
+  }
+  return tensor.view(shape, strides);
+}
+
+Tensor flip_last_axis(const Tensor& tensor) {
+  Strides strides = tensor.strides();
+  const int64_t stride = strides.back();
+  strides[tensor.rank() - 1] = -stride;
+  return tensor.view(tensor.shape(), strides, (tensor.shape().back() - 1) * stride);
+}
+
+/// Puts `axis` last and the others in Prefix's order, merged where every operand allows it. The
+/// order of independent axes is free, so no layout needs a copy.
+void move_axis_last(Prefix& prefix, int axis) {
+  const Shape shape = prefix.out.shape();
+  Shape others;
+  for (int other = 0; other < shape.size(); ++other) {
+    if (other != axis && shape[other] > 1) others.push_back(other);
+  }
+  std::sort(others.begin(), others.end(), [&](int a, int b) {
+    return std::abs(prefix.out.strides()[a]) > std::abs(prefix.out.strides()[b]);
+  });
+
+  const auto operands = {&prefix.x, &prefix.decay, &prefix.out};
+  Shape finest;  // The last axis of each merged group.
+  Shape lengths;
+  for (const int64_t other : others) {
+    const auto continues = [&](const Tensor* operand) {
+      const Strides& strides = operand->strides();
+      return !operand->has_storage() || strides[finest.back()] == strides[other] * shape[other];
+    };
+    if (finest.empty() || !std::all_of(operands.begin(), operands.end(), continues)) {
+      finest.push_back(other);
+      lengths.push_back(1);
+    }
+    finest[finest.size() - 1] = other;
+    lengths[lengths.size() - 1] *= shape[other];
+  }
+  if (lengths.empty()) lengths.push_back(1);
+  lengths.push_back(shape[axis]);
+
+  for (Tensor* operand : operands) {
+    if (!operand->has_storage()) continue;
+    Strides strides;
+    for (const int64_t other : finest) strides.push_back(operand->strides()[other]);
+    if (strides.empty()) strides.push_back(0);
+    strides.push_back(operand->strides()[axis]);
+    *operand = operand->view(lengths, strides);
+  }
+}
+
+Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, const Tensor& out) {
+  const DType values = value_type(x.dtype(), reduce);
+  Prefix prefix;
+  prefix.combine = combine_for(reduce);
+  prefix.logarithms = reduce == Reduce::LogSumExp;
+  prefix.accumulator = accumulator_for(values, out.dtype(), prefix.combine);
+  prefix.x = aligned(x);
+  if (options.decay) prefix.decay = broadcast(aligned(*options.decay), x.shape());
+  if (options.segments) prefix.segments = aligned(*options.segments);
+  prefix.exclusive = options.exclusive;
+  prefix.first = empty_fold(reduce, values, prefix.accumulator);
+  prefix.out = out;
+  move_axis_last(prefix, normalize_axis("axis", options.axis, "x", x.rank()));
+  if (options.reverse) {
+    for (Tensor* tensor : {&prefix.x, &prefix.decay, &prefix.segments, &prefix.out}) {
+      if (tensor->has_storage()) *tensor = flip_last_axis(*tensor);
+    }
+  }
+  return prefix;
+}
+
+}  // namespace
+
+Spec infer::cumulative(const Spec& x, Reduce reduce, const CumulativeOptions& options) {
+  const OperatorName name("cumulative");
+  check_reduce(reduce, {Reduce::Sum, Reduce::Prod, Reduce::Min, Reduce::Max, Reduce::LogSumExp});
+  check_dimensions("x", x);
+  Spec result = merge_out({x.shape, result_type(x.dtype, reduce, options.dtype)}, options.out);
+  int64_t unknown_length = kUnknown;
+  int64_t& length =
+      result.shape
+          ? (*result.shape)[normalize_axis("axis", options.axis, "x", result.shape->size())]
+          : unknown_length;
+  if (options.segments) length = merge_segments(*options.segments, length);
+  if (options.decay) merge_decay(*options.decay, reduce, result);
+  return result;
+}
+
+Spec infer::cumsum(const Spec& x, const CumulativeOptions& options) {
+  const OperatorName name("cumsum");
+  return cumulative(x, Reduce::Sum, options);
+}
+
+Tensor cumulative(const Tensor& x, Reduce reduce, const CumulativeOptions& options) {
+  const Call call("cumulative", "x", x);
+  call.check("segments", options.segments);
+  call.check("decay", options.decay);
+  call.check_out(options.out);
+  const Spec result = infer::cumulative(x.spec(), reduce,
+                                        {.axis = options.axis,
+                                         .segments = spec_of(options.segments),
+                                         .decay = spec_of(options.decay),
+                                         .dtype = options.dtype,
+                                         .out = spec_of(options.out)});
+
+  const Tensor none;
+  const bool in_place = options.out && same_view(x, *options.out);
+  const Output output(call.backend(), result, options.out, x.shape(),
+                      {in_place ? &none : &x, options.decay ? &*options.decay : &none,
+                       options.segments ? &*options.segments : &none});
+  if (x.size() > 0) call.backend().prefix(lower(x, reduce, options, output.target()));
+  return output.finish();
+}
+
+Tensor cumsum(const Tensor& x, const CumulativeOptions& options) {
+  const OperatorName name("cumsum");
+  return cumulative(x, Reduce::Sum, options);
+}
+
+}  // namespace keyfold
