@@ -18,5 +18,6 @@ void bind_sparse(nb::module_& module);
 void bind_print(nb::module_& module);
 void bind_infer(nb::module_& module);
 void bind_gradients(nb::module_& module);
+void bind_cuda(nb::module_& module);
 
 }  // namespace keyfold::python

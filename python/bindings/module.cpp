@@ -35,6 +35,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_print(module);
   bind_infer(module);
   bind_gradients(module);
+  bind_cuda(module);
 }
 
 }  // namespace keyfold::python

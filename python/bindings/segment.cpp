@@ -1,7 +1,125 @@
-#include "bindings.h"
+#include "keyfold/segment.h"
+
+#include "arrays.h"
+#include "function.h"
+#include "ops/plan.h"
+#include "segment_ids.h"
 
 namespace keyfold::python {
+namespace {
 
-void bind_segment(nb::module_& /*module*/) {}
+using Arg = nb::handle;
+
+nb::object segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows,
+                          Arg weights, Arg fill, Arg dtype, Arg invalid, Arg out) {
+  Invocation call("segment_reduce", x);
+  const Tensor values = call.array(x, "x");
+  const SegmentIds keys = to_segment_ids(call, ids);
+  const auto segments = to_optional_integer(num_segments, "num_segments");
+  const Reduce reduction = to_reduce(reduce);
+  const SegmentOptions options = {to_integer(axis, "axis"),
+                                  call.optional_indices(rows, "rows"),
+                                  call.optional_array(weights, "weights"),
+                                  to_optional_scalar(fill, "fill"),
+                                  to_optional_dtype(dtype),
+                                  to_invalid(invalid),
+                                  call.out(out)};
+  return call.run(
+      [&] { return keyfold::segment_reduce(values, keys, segments, reduction, options); });
+}
+
+nb::object segment_softmax(Arg x, Arg ids, Arg num_segments, Arg axis, Arg invalid) {
+  Invocation call("segment_softmax", x);
+  const Tensor values = call.array(x, "x");
+  const SegmentIds keys = to_segment_ids(call, ids);
+  const auto segments = to_optional_integer(num_segments, "num_segments");
+  const SoftmaxOptions options = {to_integer(axis, "axis"), to_invalid(invalid)};
+  return call.run([&] { return keyfold::segment_softmax(values, keys, segments, options); });
+}
+
+nb::object segment_var(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correction, Arg invalid) {
+  Invocation call("segment_var", x);
+  const Tensor values = call.array(x, "x");
+  const SegmentIds keys = to_segment_ids(call, ids);
+  const auto segments = to_optional_integer(num_segments, "num_segments");
+  const VarOptions options = {to_integer(axis, "axis"), to_real(correction, "correction"),
+                              to_invalid(invalid)};
+  return call.run([&] { return keyfold::segment_var(values, keys, segments, options); });
+}
+
+void bind_unsorted(nb::module_& module, const char* name,
+                   Tensor (*reduce)(const Tensor&, const SegmentIds&, int64_t)) {
+  module.def(
+      name,
+      [name, reduce](Arg x, Arg ids, Arg num_segments) {
+        Invocation call(name, x);
+        const Tensor values = call.array(x, "x");
+        const SegmentIds keys = to_segment_ids(call, ids, "segment_ids");
+        const int64_t segments = to_integer(num_segments, "num_segments");
+        return call.run([&] { return reduce(values, keys, segments); });
+      },
+      nb::arg().none(), nb::arg().none(), nb::arg().none());
+}
+
+Plan plan(Arg ids, Arg num_segments, Arg invalid) {
+  Invocation call("Plan", ids);
+  const Tensor keys = call.indices(ids, "ids");
+  const auto segments = to_optional_integer(num_segments, "num_segments");
+  const PlanOptions options = {to_invalid(invalid)};
+  return Invocation::unlocked([&] { return Plan(keys, segments, options); });
+}
+
+Plan plan_from_offsets(Arg offsets) {
+  Invocation call("Plan.from_offsets", offsets);
+  const Tensor values = call.indices(offsets, "offsets");
+  return Invocation::unlocked([&] { return Plan::from_offsets(values); });
+}
+
+Tensor plan_part(const Plan& self, Arg name, Arg stream) {
+  const std::string_view part = to_text(name, "part");
+  const StreamScope scope(stream.is_none() ? nullptr : PyLong_AsVoidPtr(stream.ptr()));
+  return Invocation::unlocked([&] {
+    if (part == "counts") return self.counts();
+    if (part == "offsets") return self.offsets();
+    return part == "order" ? self.order() : PlanAccess::keys(self);
+  });
+}
+
+nb::tuple plan_shape(const Plan& self) {
+  nb::list dimensions;
+  for (const int64_t length : self.shape()) dimensions.append(length);
+  return nb::tuple(dimensions);
+}
+
+nb::object plan_gpu(const Plan& self) {
+  return self.device().kind == DeviceKind::Cpu ? nb::none() : nb::cast(self.device().index);
+}
+
+}  // namespace
+
+SegmentIds to_segment_ids(Invocation& call, nb::handle ids, const char* argument) {
+  if (!is_plain_numpy(ids)) {
+    const nb::object native = nb::getattr(ids, "_native", ids);
+    if (nb::isinstance<Plan>(native)) return nb::cast<Plan>(native);
+  }
+  return call.indices(ids, argument);
+}
+
+void bind_segment(nb::module_& module) {
+  nb::class_<Plan>(module, "Plan")
+      .def_prop_ro("num_segments", &Plan::num_segments)
+      .def_prop_ro("shape", plan_shape)
+      .def_prop_ro("gpu", plan_gpu)
+      .def("part", plan_part, nb::arg(), nb::arg().none());
+  bind_function(module, "plan", plan);
+  bind_function(module, "plan_from_offsets", plan_from_offsets);
+  bind_function(module, "segment_reduce", segment_reduce);
+  bind_function(module, "segment_softmax", segment_softmax);
+  bind_function(module, "segment_var", segment_var);
+  bind_unsorted(module, "unsorted_segment_sum", unsorted_segment_sum);
+  bind_unsorted(module, "unsorted_segment_prod", unsorted_segment_prod);
+  bind_unsorted(module, "unsorted_segment_min", unsorted_segment_min);
+  bind_unsorted(module, "unsorted_segment_max", unsorted_segment_max);
+}
 
 }  // namespace keyfold::python

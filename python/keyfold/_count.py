@@ -6,6 +6,10 @@ from ._arrays import Array
 from ._dispatch import route
 
 
+class BinError(IndexError, ValueError):
+    """A value without a bin: keyfold's IndexError, which code written for NumPy catches too."""
+
+
 def int_bincount(
     x: Array, low: int, high: int, dtype: Any = None, *, invalid: str = "drop"
 ) -> Array:
@@ -31,4 +35,4 @@ def bincount(
     is counted apart, and the bins take the axis's place. The error for a negative value is both an
     IndexError and, as in NumPy, a ValueError.
     """
-    return route(x, weights).bincount(x, weights, minlength, axis, out)
+    return route(x, weights, out).bincount(x, weights, minlength, axis, out)

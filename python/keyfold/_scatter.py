@@ -23,7 +23,7 @@ def scatter_nd(
         invalid: For an index out of range, "raise" IndexError or "drop" the update.
         out: Where to write the result; `out=data` works in place.
     """
-    return route(data, updates).scatter_nd(data, indices, updates, reduce, invalid, out)
+    return route(data, updates, out).scatter_nd(data, indices, updates, reduce, invalid, out)
 
 
 def scatter_elements(
@@ -40,7 +40,7 @@ def scatter_elements(
 
     `indices` and `updates` have one shape, and `data`'s rank.
     """
-    return route(data, updates).scatter_elements(data, indices, updates, reduce, axis, invalid, out)
+    return route(data, updates, out).scatter_elements(data, indices, updates, reduce, axis, invalid, out)
 
 
 def gather_nd(data: Array, indices: Array, *, batch_dims: int = 0, invalid: str = "raise") -> Array:

@@ -46,7 +46,7 @@ def segment_reduce(
         return _sparse.segment_reduce(
             x, ids, num_segments, reduce, axis, rows, weights, fill, dtype, invalid, out
         )
-    return route(x, weights).segment_reduce(
+    return route(x, weights, out).segment_reduce(
         x, ids, num_segments, reduce, axis, rows, weights, fill, dtype, invalid, out
     )
 

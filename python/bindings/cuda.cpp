@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+namespace keyfold::python {
+
+void bind_cuda(nb::module_& /*module*/) {}
+
+}  // namespace keyfold::python

@@ -1,0 +1,89 @@
+// Scatters in which the last update wins.
+#include "core/layout.h"
+#include "cpu/groups.h"
+#include "cpu/kernels.h"
+#include "cpu/keys.h"
+#include "cpu/memory.h"
+#include "cpu/parallel.h"
+#include "cpu/rows.h"
+
+namespace keyfold::cpu {
+namespace {
+
+void copy_start(const Assign& assign) {
+  if (!same_view(assign.start, assign.out)) copy(assign.start, assign.out);
+}
+
+template <int64_t kBytes>
+void store_picked(const Rows& updates, const Rows& out, const uint32_t* keys, const uint16_t* picks,
+                  int64_t count) {
+  const Rows from = updates;
+  const Rows to = out;
+  for (int64_t i = 0; i < count; ++i) {
+    memcpy(to.at(0, keys[picks[i]]), from.at(0, picks[i]), kBytes);
+  }
+}
+
+/// Single elements are stored in input order, each worker taking those in its range of keys.
+void assign_elements(const Assign& assign, const Ids& ids) {
+  const int64_t n = ids.values.size();
+  const int workers = workers_for(n, 4 * kIdsPerWorker);
+  const KeyReader<uint32_t> reader(ids);
+  const Scratch<uint32_t> keys(n);
+  parallel_ranges(workers, n, [&](int, int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += kKeyTile) {
+      reader.read(first, std::min(kKeyTile, end - first), &keys[first]);
+    }
+  });
+  copy_start(assign);
+
+  const Rows updates(assign.updates);
+  const Rows out(assign.out);
+  constexpr std::array kStores = {store_picked<1>, store_picked<2>, store_picked<4>,
+                                  store_picked<8>, store_picked<16>};
+  const auto store = kStores[__builtin_ctzll(out.item_bytes)];
+  const Picker pick = picker();
+  parallel_ranges(workers, ids.rule.limit, [&](int, int64_t low, int64_t high) {
+    std::array<uint16_t, kKeyTile + 8> picks;
+    for (int64_t first = 0; first < n; first += kKeyTile) {
+      const int64_t count =
+          pick(&keys[first], std::min(kKeyTile, n - first), low, high - low, picks.data());
+      store(starting_at(updates, 0, first), out, &keys[first], picks.data(), count);
+    }
+  });
+}
+
+/// Rows are grouped first, so that only the winners move.
+void assign_rows(const Assign& assign, const Ids& ids) {
+  const Groups groups = group(ids, GroupLayout::Any);
+  if (assign.out.size() == 0) return;
+  copy_start(assign);
+  const Rows updates(assign.updates);
+  const Rows out(assign.out);
+  const Converter move = converter(out.dtype, out.dtype);
+  const int64_t* offsets = groups.offsets.data<int64_t>();
+  const int64_t inner = assign.out.shape()[2];
+  const int64_t rows = assign.out.shape()[0] * groups.count();
+  const int workers = workers_for(rows * (inner * out.item_bytes + 16), kRowBytesPerWorker);
+  parallel_ranges(workers, rows, [&](int, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t outer = row / groups.count();
+      const int64_t each = row % groups.count();
+      if (offsets[each] == offsets[each + 1]) continue;
+      move(updates.at(outer, position_at(groups, offsets[each + 1] - 1)), updates.column_stride,
+           out.at(outer, key_of(groups, each)), out.column_stride, inner);
+    }
+  });
+}
+
+}  // namespace
+
+void assign(const Assign& assign, const Ids& ids) {
+  const Shape& shape = assign.out.shape();
+  if (shape[0] == 1 && shape[2] == 1 && ids.rule.limit <= highest<int32_t>()) {
+    return assign_elements(assign, ids);
+  }
+  assign_rows(assign, ids);
+}
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,114 @@
+// Counting: each worker fills a histogram of its own, straight from the ids.
+#include <utility>
+
+#include "cpu/convert.h"
+#include "cpu/groups.h"
+#include "cpu/kernels.h"
+#include "cpu/keys.h"
+#include "cpu/memory.h"
+#include "cpu/parallel.h"
+#include "cpu/prefetch.h"
+
+namespace keyfold::cpu {
+namespace {
+
+// Neighbouring ids go to different copies of a small histogram, so that a repeated id does not
+// wait for its own last increment.
+constexpr int64_t kCopies = 4;
+constexpr int64_t kMostBinsToCopy = 1024;
+constexpr int64_t kPrefetchBytes = 2048;
+// With this many bins for each id, clearing and merging histograms would be most of the work.
+constexpr int64_t kSparseBinsPerId = 8;
+
+/// Bin `limit` collects the ids that are out of range.
+template <class Id, class Counter>
+void tally(const std::byte* ids, int64_t stride, int64_t n, const IdRule& rule, Counter* bins,
+           int64_t copy_stride) {
+  const auto low = static_cast<uint64_t>(rule.low);
+  const auto limit = static_cast<uint64_t>(rule.limit);
+  const auto next_bin = [&] {
+    Id id = *reinterpret_cast<const Id*>(ids);
+    ids += stride;
+    if constexpr (std::is_same_v<Id, uint64_t>) id = std::min<Id>(id, highest<int64_t>());
+    return std::min(static_cast<uint64_t>(id) - low, limit);
+  };
+  std::array<Counter*, kCopies> copies;
+  for (int64_t copy = 0; copy < kCopies; ++copy) copies[copy] = bins + copy * copy_stride;
+  for (; n >= 8; n -= 8) {
+    prefetch(ids, kPrefetchBytes);
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 8; ++lane) ++copies[lane % kCopies][next_bin()];
+  }
+  for (; n > 0; --n) ++bins[next_bin()];
+}
+
+template <class Counter>
+void count_range(const Ids& ids, int64_t begin, int64_t end, Counter* bins, int64_t copy_stride) {
+  const IdRule& rule = ids.rule;
+  const auto run =
+      visit_integer(ids.values.dtype(), []<class Id>() { return &tally<Id, Counter>; });
+  const int64_t stride = ids.values.strides()[0];
+  for (int64_t first = begin; first < end; first += kIdsPerWorker) {
+    const int64_t n = std::min(kIdsPerWorker, end - first);
+    run(ids.values.data<std::byte>() + first * stride, stride, n, rule, bins, copy_stride);
+    bool outside = false;
+    for (int64_t copy = 0; copy < kCopies; ++copy) {
+      outside |= std::exchange(bins[copy * copy_stride + rule.limit], 0) != 0;
+    }
+    if (outside && !(rule.drop_below && rule.drop_above)) {
+      for_each_key_tile(KeyReader<uint64_t>(ids), first, first + n, [](auto...) { return true; });
+    }
+  }
+}
+
+template <class Counter>
+void count_dense(const Ids& ids, const Tensor& out) {
+  const int64_t n = ids.values.size();
+  const int64_t bins = ids.rule.limit;
+  const int workers = workers_for(n, std::max(kIdsPerWorker, bins / 4));
+  const int64_t copies = bins <= kMostBinsToCopy && n >= kIdsPerWorker ? kCopies : 1;
+  // An odd number of cache lines apart, so that equal bins of two copies do not alias.
+  const int64_t spacing = (ceil_div(bins + 1, 16) | 1) * 16;
+  const Scratch<Counter> histograms(workers * copies * spacing);
+  parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
+    Counter* own = histograms.data() + worker * copies * spacing;
+    std::fill_n(own, copies * spacing, 0);
+    count_range(ids, begin, end, own, copies > 1 ? spacing : 0);
+  });
+
+  const Converter store = converter(dtype_of<Counter>(), out.dtype());
+  const int64_t width = itemsize(out.dtype());
+  parallel_ranges(workers_for(bins, kIdsPerWorker), bins, [&](int, int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += kKeyTile) {
+      const int64_t size = std::min(kKeyTile, end - first);
+      Counter* totals = histograms.data() + first;
+      for (int64_t other = 1; other < workers * copies; ++other) {
+        for (int64_t bin = 0; bin < size; ++bin) totals[bin] += totals[other * spacing + bin];
+      }
+      store(totals, sizeof(Counter), out.data<std::byte>() + first * width, width, size);
+    }
+  });
+}
+
+template <class Count>
+void count_sparse(const Ids& ids, const Tensor& out) {
+  const Groups groups = group(ids, GroupLayout::Compact);
+  fill(out, {});
+  const int64_t* offsets = groups.offsets.data<int64_t>();
+  for (int64_t each = 0; each < groups.count(); ++each) {
+    out.data<Count>()[key_of(groups, each)] = static_cast<Count>(offsets[each + 1] - offsets[each]);
+  }
+}
+
+}  // namespace
+
+void count(const Ids& ids, const Tensor& out) {
+  const int64_t n = ids.values.size();
+  if (ids.rule.wrap || ids.rule.limit / kSparseBinsPerId > n + kKeyTile) {
+    return out.dtype() == DType::Int32 ? count_sparse<int32_t>(ids, out)
+                                       : count_sparse<int64_t>(ids, out);
+  }
+  return n <= highest<int32_t>() ? count_dense<int32_t>(ids, out) : count_dense<int64_t>(ids, out);
+}
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,151 @@
+#include "cpu/keys.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/keys.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "core/dtypes.h"
+#include "cpu/isa.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keyfold::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Subtracts `low`, and tells whether every result lies in [0, last], from sign bits alone.
+template <class Word, class Id, class Key>
+HWY_INLINE bool narrow_as(const Id* HWY_RESTRICT ids, int64_t step, int64_t n, Word low, Word last,
+                          Key* HWY_RESTRICT keys) {
+  Word signs = 0;
+  for (int64_t i = 0; i < n; ++i) {
+    const auto id = static_cast<Word>(ids[i * step]);  // NOLINT(bugprone-signed-char-misuse)
+    const Word key = id - low;
+    signs |= key | (last - key) | (std::is_unsigned_v<Id> ? id : 0);
+    keys[i] = static_cast<Key>(key);
+  }
+  return signs >> (8 * sizeof(Word) - 1) == 0;
+}
+
+template <class Id, class Key>
+bool narrow(const void* data, int64_t stride, int64_t n, const IdRule& rule, Key* keys) {
+  const auto* ids = static_cast<const Id*>(data);
+  constexpr int64_t kSize = sizeof(Id);
+  if (stride == kSize) {
+    if constexpr (kSize == 8) {
+      return narrow_as<uint64_t>(ids, 1, n, rule.low, rule.limit - 1, keys);
+    } else if (rule.low == 0) {
+      const int64_t last = std::min<int64_t>(rule.limit - 1, highest<int32_t>());
+      return narrow_as<uint32_t>(ids, 1, n, 0, static_cast<uint32_t>(last), keys);
+    }
+  }
+  return narrow_as<uint64_t>(ids, stride / kSize, n, rule.low, rule.limit - 1, keys);
+}
+
+template <class Key>
+typename KeyReader<Key>::Narrow narrower(DType dtype) {
+  return visit_integer(dtype, []<class Id>() { return &narrow<Id, Key>; });
+}
+
+KeyReader<uint32_t>::Narrow narrower32(DType dtype) { return narrower<uint32_t>(dtype); }
+KeyReader<uint64_t>::Narrow narrower64(DType dtype) { return narrower<uint64_t>(dtype); }
+
+/// For each 8-bit mask, the indices of its set bits.
+alignas(16) constexpr auto kSetBits = [] {
+  std::array<std::array<uint16_t, 8>, 256> table = {};
+  for (unsigned mask = 0; mask < 256; ++mask) {
+    for (unsigned bit = 0, count = 0; bit < 8; ++bit) {
+      if ((mask >> bit & 1) != 0) table[mask][count++] = bit;
+    }
+  }
+  return table;
+}();
+
+int64_t pick(const uint32_t* keys, int64_t n, uint32_t low, uint32_t span, uint16_t* picks) {
+  int64_t count = 0;
+  int64_t i = 0;
+  const hn::CappedTag<uint32_t, 8> d;
+  if constexpr (hn::MaxLanes(d) == 8) {
+    const hn::Rebind<uint16_t, decltype(d)> d16;
+    auto base = hn::Zero(d16);
+    for (; i + 8 <= n; i += 8, base = hn::Add(base, hn::Set(d16, 8))) {
+      const auto offsets = hn::Sub(hn::LoadU(d, keys + i), hn::Set(d, low));
+      std::array<uint8_t, 8> mask;
+      hn::StoreMaskBits(d, hn::Lt(offsets, hn::Set(d, span)), mask.data());
+      hn::StoreU(hn::Add(base, hn::LoadU(d16, kSetBits[mask[0]].data())), d16, picks + count);
+      count += static_cast<int64_t>(hwy::PopCount(mask[0]));
+    }
+  }
+  for (; i < n; ++i) {
+    picks[count] = static_cast<uint16_t>(i);
+    count += keys[i] - low < span ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
+}  // namespace keyfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keyfold::cpu {
+namespace {
+
+HWY_EXPORT(narrower32);
+HWY_EXPORT(narrower64);
+HWY_EXPORT(pick);
+
+const std::byte* address_of(const Ids& ids, int64_t position) {
+  return ids.values.data<std::byte>() + position * ids.values.strides()[0];
+}
+
+}  // namespace
+
+void reject_first(const Ids& ids) {
+  const int64_t position = visit_integer(ids.values.dtype(), [&]<class Id>() {
+    int64_t i = 0;
+    while (i + 1 < ids.values.size() &&
+           ids.rule.key(*reinterpret_cast<const Id*>(address_of(ids, i))) != kRejected) {
+      ++i;
+    }
+    return i;
+  });
+  reject_id(ids.label, ids.rule, position, ids.values.dtype(), address_of(ids, position));
+}
+
+template <class Key>
+KeyReader<Key>::KeyReader(const Ids& ids, Key dropped) : ids_(ids), dropped_(dropped) {
+  if constexpr (sizeof(Key) == 4) {
+    narrow_ = KEYFOLD_DISPATCH(narrower32)(ids.values.dtype());
+  } else {
+    narrow_ = KEYFOLD_DISPATCH(narrower64)(ids.values.dtype());
+  }
+}
+
+template <class Key>
+void KeyReader<Key>::read(int64_t first, int64_t n, Key* keys) const {
+  const std::byte* data = address_of(ids_, first);
+  const int64_t stride = ids_.values.strides()[0];
+  if (narrow_(data, stride, n, ids_.rule, keys)) return;
+
+  const IdRule rule = ids_.rule;
+  const Key dropped = dropped_;
+  bool rejected = false;
+  visit_integer(ids_.values.dtype(), [&]<class Id>() {
+    for (int64_t i = 0; i < n; ++i) {
+      const int64_t key = rule.key(*reinterpret_cast<const Id*>(data + i * stride));
+      rejected |= key == kRejected;
+      keys[i] = key < 0 ? dropped : static_cast<Key>(key);
+    }
+  });
+  if (rejected) reject_first(ids_);
+}
+
+template class KeyReader<uint32_t>;
+template class KeyReader<uint64_t>;
+
+Picker picker() { return KEYFOLD_DISPATCH(pick); }
+
+}  // namespace keyfold::cpu
+#endif

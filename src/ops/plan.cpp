@@ -1,0 +1,103 @@
+#include "ops/plan.h"
+
+#include <numeric>
+
+#include "core/layout.h"
+#include "ops/call.h"
+#include "ops/rules.h"
+#include "ops/segment_ids.h"
+
+namespace keyfold {
+namespace {
+
+Tensor on_device(const std::vector<int64_t>& values, Device device) {
+  return Tensor::of(values).to(device);
+}
+
+std::vector<int64_t> host_counts(const Groups& groups, int64_t num_segments) {
+  // Allocated as a tensor first, so that an absurd size is refused and not attempted.
+  Tensor::empty({num_segments}, DType::Int64);
+  const auto offsets = groups.offsets.to_vector<int64_t>();
+  const auto keys =
+      groups.keys.has_storage() ? groups.keys.to_vector<int64_t>() : std::vector<int64_t>();
+  std::vector<int64_t> counts(num_segments);
+  for (int64_t group = 0; group < groups.count(); ++group) {
+    counts[keys.empty() ? group : keys[group]] = offsets[group + 1] - offsets[group];
+  }
+  return counts;
+}
+
+}  // namespace
+
+Plan::Plan(const Tensor& ids, std::optional<int64_t> num_segments, const PlanOptions& options) {
+  const Call call("Plan", "ids", ids);
+  check_indices("ids", ids.spec());
+  const SegmentIds given = ids;
+  SegmentKeys keys(call, given, num_segments, rule_for(options.invalid));
+  const int64_t size = keys.num_segments();
+  *this = PlanAccess::make(keys.groups(), size, ids.shape());
+}
+
+Plan Plan::from_offsets(const Tensor& offsets) {
+  const Call call("Plan.from_offsets", "offsets", offsets);
+  check_indices("offsets", offsets.spec());
+  if (offsets.rank() != 1 || offsets.size() == 0) {
+    fail<ValueError>("offsets has the shape ", offsets.shape(),
+                     "; it must be a vector with one entry more than there are segments");
+  }
+  const Tensor host = Tensor::empty(offsets.shape(), DType::Int64);
+  backend_for(Device{}).copy(offsets.to(Device{}), host);
+  const int64_t* first = host.data<int64_t>();
+  const int64_t* last = first + host.size();
+  if (*first != 0) fail<ValueError>("offsets[0] is ", *first, "; it must be 0");
+  if (const int64_t* fall = std::is_sorted_until(first, last); fall != last) {
+    fail<ValueError>("offsets[", fall - first, "] is ", *fall, ", after ", fall[-1],
+                     "; offsets must not decrease");
+  }
+  return PlanAccess::make({.size = last[-1], .offsets = host.to(offsets.device())}, host.size() - 1,
+                          {last[-1]});
+}
+
+int64_t Plan::num_segments() const { return state_->num_segments; }
+
+const Shape& Plan::shape() const { return state_->shape; }
+
+Device Plan::device() const { return state_->groups.offsets.device(); }
+
+Tensor Plan::counts() const {
+  const OperatorName name("Plan.counts");
+  return on_device(host_counts(state_->groups, num_segments()), device());
+}
+
+Tensor Plan::offsets() const {
+  const OperatorName name("Plan.offsets");
+  if (!state_->groups.keys.has_storage()) return clone(state_->groups.offsets);
+  std::vector<int64_t> offsets = host_counts(state_->groups, num_segments());
+  offsets.push_back(0);
+  std::exclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), int64_t{0});
+  return on_device(offsets, device());
+}
+
+Tensor Plan::order() const {
+  const OperatorName name("Plan.order");
+  const Groups& groups = state_->groups;
+  if (groups.order.has_storage()) {
+    Tensor order = Tensor::empty({groups.size}, DType::Int64, device());
+    backend_for(device()).copy(groups.order, order);
+    return order;
+  }
+  const Tensor order = Tensor::empty({groups.size}, DType::Int64);
+  std::iota(order.data<int64_t>(), order.data<int64_t>() + groups.size, int64_t{0});
+  return order.to(device());
+}
+
+Plan PlanAccess::make(Groups groups, int64_t num_segments, const Shape& shape) {
+  return Plan(
+      std::make_shared<const Plan::State>(Plan::State{std::move(groups), num_segments, shape}));
+}
+
+Tensor PlanAccess::keys(const Plan& plan) {
+  return backend_for(plan.device()).ungroup(groups(plan)).reshape(plan.shape());
+}
+
+}  // namespace keyfold

@@ -1,0 +1,126 @@
+// Scatters and gathers: find each index's key, then fold, assign or gather.
+#include "keyfold/scatter.h"
+
+#include "core/layout.h"
+#include "ops/addressing.h"
+#include "ops/call.h"
+#include "ops/gather.h"
+#include "ops/rules.h"
+#include "ops/segment_ids.h"
+
+namespace keyfold {
+namespace {
+
+IdRule wrapping_rule(Invalid invalid) {
+  IdRule rule = rule_for(invalid);
+  rule.wrap = true;
+  return rule;
+}
+
+Combine scatter_combine(Reduce reduce, DType dtype) {
+  return dtype == DType::Bool && reduce == Reduce::Sum ? Combine::Max : combine_for(reduce);
+}
+
+Tensor scatter(const Backend& backend, const Tensor& data, const Addressing& addressing,
+               const Tensor& updates, Reduce reduce, const std::optional<Tensor>& out) {
+  const Tensor none;
+  const bool in_place = out && same_view(data, *out);
+  const Output output(backend, data.spec(), out, addressing.data_shape(),
+                      {&addressing.ids.values, &updates, in_place ? &none : &data});
+  const Tensor start = arrange(data, addressing.data_shape());
+  const Tensor values = arrange(updates, addressing.update_shape());
+  if (reduce == Reduce::None) {
+    backend.assign({values, start, output.target()}, addressing.ids);
+  } else {
+    const Combine combine = scatter_combine(reduce, data.dtype());
+    backend.fold_ids({.combine = combine,
+                      .accumulator = accumulator_for(data.dtype(), data.dtype(), combine),
+                      .values = values,
+                      .start = start,
+                      .out = output.target()},
+                     addressing.ids);
+  }
+  return output.finish();
+}
+
+void gather(const Backend& backend, const Tensor& data, const Addressing& addressing,
+            const Tensor& result) {
+  backend.gather(arrange(data, addressing.data_shape()), addressing.ids,
+                 arrange(result, addressing.update_shape()));
+}
+
+void check_scatter_arrays(const Call& call, const Tensor& indices, const Tensor& updates,
+                          const std::optional<Tensor>& out) {
+  call.check("indices", indices);
+  call.check("updates", updates);
+  call.check_out(out);
+}
+
+Addressing address_along(const Call& call, const Tensor& data, const Tensor& indices, int64_t axis,
+                         Invalid invalid) {
+  return address_elements(call.backend(), data.shape(), indices,
+                          normalize_axis("axis", axis, "data", data.rank()), wrapping_rule(invalid),
+                          "indices");
+}
+
+}  // namespace
+
+Tensor scatter_nd(const Tensor& data, const Tensor& indices, const Tensor& updates, Reduce reduce,
+                  const ScatterNdOptions& options) {
+  const Call call("scatter_nd", "data", data);
+  check_scatter_arrays(call, indices, updates, options.out);
+  infer::scatter_nd(data.spec(), indices.spec(), updates.spec(), reduce,
+                    {options.invalid, spec_of(options.out)});
+  const Addressing addressing =
+      address_tuples(call.backend(), data.shape(), indices, 0, wrapping_rule(options.invalid));
+  return scatter(call.backend(), data, addressing, updates, reduce, options.out);
+}
+
+Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
+                        Reduce reduce, const ScatterElementsOptions& options) {
+  const Call call("scatter_elements", "data", data);
+  check_scatter_arrays(call, indices, updates, options.out);
+  infer::scatter_elements(data.spec(), indices.spec(), updates.spec(), reduce,
+                          {options.axis, options.invalid, spec_of(options.out)});
+  return scatter(call.backend(), data,
+                 address_along(call, data, indices, options.axis, options.invalid), updates, reduce,
+                 options.out);
+}
+
+void gather_nd_into(const Tensor& data, const Tensor& indices, const GatherNdOptions& options,
+                    const Tensor& out) {
+  const Call call("gather_nd", "data", data);
+  const auto batch_dims = static_cast<int>(options.batch_dims);
+  gather(call.backend(), data,
+         address_tuples(call.backend(), data.shape(), indices, batch_dims,
+                        wrapping_rule(options.invalid)),
+         out);
+}
+
+void gather_elements_into(const Tensor& data, const Tensor& indices,
+                          const GatherElementsOptions& options, const Tensor& out) {
+  const Call call("gather_elements", "data", data);
+  gather(call.backend(), data, address_along(call, data, indices, options.axis, options.invalid),
+         out);
+}
+
+Tensor gather_nd(const Tensor& data, const Tensor& indices, const GatherNdOptions& options) {
+  const Call call("gather_nd", "data", data);
+  call.check("indices", indices);
+  const Spec spec = infer::gather_nd(data.spec(), indices.spec(), options);
+  Tensor result = call.backend().allocate(*spec.shape, spec.dtype);
+  gather_nd_into(data, indices, options, result);
+  return result;
+}
+
+Tensor gather_elements(const Tensor& data, const Tensor& indices,
+                       const GatherElementsOptions& options) {
+  const Call call("gather_elements", "data", data);
+  call.check("indices", indices);
+  const Spec spec = infer::gather_elements(data.spec(), indices.spec(), options);
+  Tensor result = call.backend().allocate(*spec.shape, spec.dtype);
+  gather_elements_into(data, indices, options, result);
+  return result;
+}
+
+}  // namespace keyfold
