@@ -76,6 +76,10 @@ int dlpack_device_type(Device device) {
   return device.kind == DeviceKind::Cpu ? nb::device::cpu::value : nb::device::cuda::value;
 }
 
+Device from_dlpack_device(nb::handle pair) {
+  return device_from(nb::cast<int>(nb::int_(pair[0])), nb::cast<int>(pair[1]), "dl_device");
+}
+
 Tensor from_capsule(nb::handle capsule, const char* argument) {
   if (nb::ndarray<> array; nb::try_cast(capsule, array, false)) {
     return borrow_array<void*>(array, argument);

@@ -1,1 +1,44 @@
-__all__: list[str] = []
+"""What is known of an array without its data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _core
+
+__all__ = ["Spec"]
+
+
+def dtype_named(name: str) -> Any:
+    """Return NumPy's type of that name. Where that needs ml_dtypes and it is absent, the name."""
+    if not name.startswith(("bfloat", "float8")):
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        return name
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Spec:
+    """The shape and type of an array, for `keyfold.infer`.
+
+    Attributes:
+        shape: A tuple with None for each unknown dimension (-1 is accepted), or None if the rank
+            is unknown.
+        dtype: A NumPy dtype, made from anything that `dtype=` takes. `str(dtype)` is its name.
+    """
+
+    shape: tuple[int | None, ...] | None
+    dtype: Any
+
+    def __init__(self, shape: Sequence[int | None] | None, dtype: Any) -> None:
+        lengths, name = _core.spec(shape, dtype)
+        object.__setattr__(self, "shape", lengths)
+        object.__setattr__(self, "dtype", dtype_named(name))
+
+    def __repr__(self) -> str:
+        return f"Spec(shape={self.shape}, dtype='{self.dtype}')"

@@ -1,1 +1,205 @@
-"""Shape and type rules."""
+"""Each operator's shape and type rule: its own arguments, with a `Spec` in place of each array.
+
+A rule returns the result's Spec, or raises what the operator would. It checks every dimension that
+is known on both sides. An array may stand for its Spec, and its data is never read.
+"""
+
+from typing import Any
+
+from . import _core
+from ._plan import Plan
+from ._spec import Spec
+
+__all__ = [
+    "bincount",
+    "cumsum",
+    "cumulative",
+    "gather_elements",
+    "gather_nd",
+    "int_bincount",
+    "scatter_elements",
+    "scatter_nd",
+    "segment_reduce",
+    "segment_softmax",
+    "segment_var",
+    "unsorted_segment_max",
+    "unsorted_segment_min",
+    "unsorted_segment_prod",
+    "unsorted_segment_sum",
+]
+
+_Array = Any
+"""A Spec or an array."""
+
+
+def _apply(rule: str, *arguments: Any) -> Spec:
+    return Spec(*getattr(_core.infer, rule)(*arguments))
+
+
+def _apply_to_segments(rule: str, x: _Array, ids: Any, num_segments: Any, *rest: Any) -> Spec:
+    if isinstance(ids, Plan):
+        if num_segments not in (None, -1, ids.num_segments):
+            raise ValueError(
+                f"{rule}: num_segments is {num_segments} but the Plan has {ids.num_segments}; "
+                "leave it out, or make another Plan"
+            )
+        ids, num_segments = Spec(ids._native.shape, "int64"), ids.num_segments
+    return _apply(rule, x, ids, num_segments, *rest)
+
+
+def segment_reduce(
+    x: _Array,
+    ids: _Array | Plan,
+    num_segments: int | None = None,
+    reduce: str = "sum",
+    *,
+    axis: int = 0,
+    rows: _Array | None = None,
+    weights: _Array | None = None,
+    fill: complex | None = None,
+    dtype: Any = None,
+    invalid: str = "raise",
+    sparse: bool = False,
+    out: _Array | None = None,
+) -> Spec:
+    """A `num_segments` of None or -1 is unknown. With `sparse`, the Spec is that of `.values`."""
+    options = (axis, rows, weights, fill, dtype, invalid, sparse, out)
+    return _apply_to_segments("segment_reduce", x, ids, num_segments, reduce, *options)
+
+
+def segment_softmax(
+    x: _Array,
+    ids: _Array | Plan,
+    num_segments: int | None = None,
+    *,
+    axis: int = 0,
+    invalid: str = "raise",
+) -> Spec:
+    """The shape of `x`, with what `ids` tells of it."""
+    return _apply_to_segments("segment_softmax", x, ids, num_segments, axis, invalid)
+
+
+def segment_var(
+    x: _Array,
+    ids: _Array | Plan,
+    num_segments: int | None = None,
+    *,
+    axis: int = 0,
+    correction: float = 0,
+    invalid: str = "raise",
+) -> Spec:
+    """The shape that `segment_reduce` gives."""
+    return _apply_to_segments("segment_var", x, ids, num_segments, axis, correction, invalid)
+
+
+def unsorted_segment_sum(x: _Array, segment_ids: _Array | Plan, num_segments: int | None) -> Spec:
+    """`num_segments` (None or -1 if unknown), then the axes of `x` that the ids do not cover."""
+    return _apply_to_segments("unsorted_segment_sum", x, segment_ids, num_segments)
+
+
+def unsorted_segment_prod(x: _Array, segment_ids: _Array | Plan, num_segments: int | None) -> Spec:
+    """The shape that `unsorted_segment_sum` gives."""
+    return _apply_to_segments("unsorted_segment_prod", x, segment_ids, num_segments)
+
+
+def unsorted_segment_min(x: _Array, segment_ids: _Array | Plan, num_segments: int | None) -> Spec:
+    """The shape that `unsorted_segment_sum` gives."""
+    return _apply_to_segments("unsorted_segment_min", x, segment_ids, num_segments)
+
+
+def unsorted_segment_max(x: _Array, segment_ids: _Array | Plan, num_segments: int | None) -> Spec:
+    """The shape that `unsorted_segment_sum` gives."""
+    return _apply_to_segments("unsorted_segment_max", x, segment_ids, num_segments)
+
+
+def scatter_nd(
+    data: _Array,
+    indices: _Array,
+    updates: _Array,
+    reduce: str = "none",
+    *,
+    invalid: str = "raise",
+    out: _Array | None = None,
+) -> Spec:
+    """The Spec of `data`, with what the other arrays tell of it."""
+    return _apply("scatter_nd", data, indices, updates, reduce, invalid, out)
+
+
+def scatter_elements(
+    data: _Array,
+    indices: _Array,
+    updates: _Array,
+    reduce: str = "none",
+    *,
+    axis: int = 0,
+    invalid: str = "raise",
+    out: _Array | None = None,
+) -> Spec:
+    """The Spec of `data`, with what the other arrays tell of it."""
+    return _apply("scatter_elements", data, indices, updates, reduce, axis, invalid, out)
+
+
+def gather_nd(
+    data: _Array, indices: _Array, *, batch_dims: int = 0, invalid: str = "raise"
+) -> Spec:
+    """The rank is unknown while the length of the index tuples is."""
+    return _apply("gather_nd", data, indices, batch_dims, invalid)
+
+
+def gather_elements(
+    data: _Array, indices: _Array, *, axis: int = 0, invalid: str = "raise"
+) -> Spec:
+    """The shape of `indices`, and the type of `data`."""
+    return _apply("gather_elements", data, indices, axis, invalid)
+
+
+def int_bincount(
+    x: _Array, low: int, high: int, dtype: Any = None, *, invalid: str = "drop"
+) -> Spec:
+    """A vector of `high - low` counts."""
+    return _apply("int_bincount", x, low, high, dtype, invalid)
+
+
+def bincount(
+    x: _Array,
+    weights: _Array | None = None,
+    minlength: int = 0,
+    *,
+    axis: int | None = None,
+    out: _Array | None = None,
+) -> Spec:
+    """The number of bins is unknown, unless `x` is empty or `out` shows it."""
+    return _apply("bincount", x, weights, minlength, axis, out)
+
+
+def cumulative(
+    x: _Array,
+    reduce: str = "sum",
+    *,
+    axis: int = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    segments: _Array | None = None,
+    decay: _Array | complex | None = None,
+    dtype: Any = None,
+    out: _Array | None = None,
+) -> Spec:
+    """The shape of `x`, with what the other arrays tell of it."""
+    options = (axis, exclusive, reverse, segments, decay, dtype, out)
+    return _apply("cumulative", "cumulative", x, reduce, *options)
+
+
+def cumsum(
+    x: _Array,
+    axis: int = 0,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    segments: _Array | None = None,
+    decay: _Array | complex | None = None,
+    dtype: Any = None,
+    out: _Array | None = None,
+) -> Spec:
+    """The shape of `x`, with what the other arrays tell of it."""
+    options = (axis, exclusive, reverse, segments, decay, dtype, out)
+    return _apply("cumulative", "cumsum", x, "sum", *options)

@@ -1,0 +1,118 @@
+"""PyTorch's kinds of tensor: dense, sparse, without storage, and distributed."""
+
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _core
+from .._arrays import is_instance
+from .printer import NO_STORAGE, Excerpt, Printer, end_slices
+
+_DTENSOR = "torch.distributed.tensor"
+
+
+def to_string(x: Any, printer: Printer) -> str:
+    torch = sys.modules["torch"]
+    if is_instance(x, _DTENSOR, "DTensor"):
+        with torch.no_grad():
+            return _distributed(x, printer)
+    if not _has_storage(x):
+        return printer.dense(NO_STORAGE)
+    x = x.detach()
+    if x.layout in (torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):
+        x = x.to_sparse_coo()
+    if x.layout == torch.sparse_coo:
+        return printer.coo(x.shape, (x._indices(), None), x._values())
+    if x.layout == torch.sparse_csr:
+        return printer.csr(x.shape, x.crow_indices(), x.col_indices(), x.values())
+    return printer.dense(printer.excerpt(x))
+
+
+def _has_storage(x: Any) -> bool:
+    torch = sys.modules["torch"]
+    if x.is_meta or torch.nn.parameter.is_lazy(x):
+        return False
+    if x.layout != torch.strided or x.numel() == 0:
+        return True
+    # Fake tensors are on "meta" underneath, and FSDP frees a tensor by emptying its storage.
+    storage = x.untyped_storage()
+    return bool(storage.device.type != "meta" and storage.nbytes() > 0)
+
+
+def _distributed(x: Any, printer: Printer) -> str:
+    mesh = x.device_mesh
+    is_here = mesh.get_coordinate() is not None and _has_storage(x.to_local())
+    names = mesh.mesh_dim_names or [f"d{axis}" for axis in range(mesh.ndim)]
+    text = _core.print_distributed(
+        printer,
+        _gather(x, printer) if is_here else (None, x.shape),
+        sys.modules["torch"].empty(0, dtype=x.dtype, device=mesh.device_type),
+        mesh.shape,
+        mesh.mesh.flatten().tolist(),
+        names,
+        [_placement_text(placement) for placement in x.placements],
+    )
+    return str(text)
+
+
+def _placement_text(placement: Any) -> str:
+    if placement.is_partial():
+        return f"Partial(reduce_type={str(placement.reduce_op).upper()})"
+    if type(placement) is sys.modules[_DTENSOR].Shard:
+        return f"Shard(dim={placement.dim})"
+    return "Replicate()" if placement.is_replicate() else repr(placement)
+
+
+def _gather(x: Any, printer: Printer) -> Excerpt:
+    """Bring the shown elements to every rank, sending no others where the placements allow."""
+    torch, dtensor = sys.modules["torch"], sys.modules[_DTENSOR]
+    shown = printer.shown_shape(x.shape)
+    plain = (dtensor.Shard, dtensor.Replicate, dtensor.Partial)
+    if shown == x.shape or any(type(placement) not in plain for placement in x.placements):
+        return _reduced(x), None
+    if 0 in shown:
+        return x.to_local().new_empty(shown), x.shape
+
+    def combine(local: Any, placements: list[Any]) -> Any:
+        return _reduced(dtensor.DTensor.from_local(local, x.device_mesh, placements))
+
+    whole, summed = dtensor.Replicate(), dtensor.Partial()
+    own = combine(_own_ends(x, shown), [whole if p.is_shard() else p for p in x.placements])
+    # One shard holds each element and the others zeros, so a sum of bytes keeps -0 and any type.
+    gathered = combine(
+        own.view(torch.uint8), [summed if p.is_shard() else whole for p in x.placements]
+    )
+    return gathered.view(x.dtype), x.shape
+
+
+def _reduced(x: Any) -> Any:
+    whole = x.full_tensor()
+    return whole.wait() if hasattr(whole, "wait") else whole
+
+
+def _own_ends(x: Any, shown: Sequence[int]) -> Any:
+    """Return the shown elements that this rank holds, among zeros."""
+    held = [range(length) for length in x.shape]
+    mesh = x.device_mesh
+    for placement, ranks, rank in zip(x.placements, mesh.shape, mesh.get_coordinate(), strict=True):
+        if placement.is_shard():
+            chunk = -(-len(held[placement.dim]) // ranks)
+            held[placement.dim] = held[placement.dim][rank * chunk : (rank + 1) * chunk]
+    local = x.to_local()
+    ends = local.new_zeros(shown)
+    for block in itertools.product(*map(_overlaps, held, x.shape, shown)):
+        source, target = zip(*block, strict=True)
+        ends[target] = local[source]
+    return ends
+
+
+def _overlaps(held: range, length: int, shown: int) -> list[tuple[slice, slice]]:
+    """Return where each held part of an axis's ends lies in the shard and among the shown."""
+    overlaps = []
+    for end, skipped in zip(end_slices(length, shown), (0, length - shown), strict=False):
+        start, stop = max(end.start, held.start), min(end.stop, held.stop)
+        if start < stop:
+            source = slice(start - held.start, stop - held.start)
+            overlaps.append((source, slice(start - skipped, stop - skipped)))
+    return overlaps

@@ -1,0 +1,234 @@
+"""COO, CSR and SelectedRows.
+
+Each shares the arrays that it is given, after checking them. Entries may come in any order, and may
+name a place twice.
+"""
+
+import abc
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._arrays import Array, is_instance
+from . import parts
+
+_Format = TypeVar("_Format", bound="_Sparse")
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class _Sparse(abc.ABC):
+    def _set(self, *values: Any) -> None:
+        for field, value in zip(fields(self), values, strict=True):
+            object.__setattr__(self, field.name, value)
+
+    @classmethod
+    def _unchecked(cls: type[_Format], *values: Any) -> _Format:
+        made = cls.__new__(cls)
+        made._set(*values)
+        return made
+
+    @classmethod
+    @abc.abstractmethod
+    def _converted(cls: type[_Format], other: "_Sparse") -> _Format: ...
+
+    @classmethod
+    def from_scipy(cls: type[_Format], array: Any) -> _Format:
+        """Convert a SciPy sparse array or matrix of any format."""
+        if not hasattr(array, "tocoo"):
+            raise TypeError(
+                f"from_scipy: array is of type {type(array).__name__}; pass a SciPy sparse array"
+            )
+        if array.format == "csr" and array.ndim == 2:
+            stored = slice(array.nnz)
+            return cls._converted(
+                CSR(array.indptr, array.indices[stored], array.data[stored], array.shape)
+            )
+        coo = array.tocoo(copy=False)
+        return cls._converted(COO(np.stack(coo.coords), coo.data, coo.shape))
+
+    @classmethod
+    def from_torch(cls: type[_Format], tensor: Any) -> _Format:
+        """Convert a PyTorch sparse tensor of any layout."""
+        if not is_instance(tensor, "torch", "Tensor") or "sparse" not in str(tensor.layout):
+            came = getattr(tensor, "layout", type(tensor).__name__)
+            raise TypeError(f"from_torch: tensor is {came}; pass a sparse PyTorch tensor")
+        if tensor.is_sparse_csr and tensor.ndim == 2:
+            return cls._converted(
+                CSR(tensor.crow_indices(), tensor.col_indices(), tensor.values(), tensor.shape)
+            )
+        coo = tensor.to_sparse_coo()
+        # Only a coalesced tensor gives values that carry a gradient.
+        if coo.requires_grad:
+            coo = coo.coalesce()
+        values = coo.values() if coo.is_coalesced() else coo._values()
+        return cls._converted(COO(coo._indices(), values, coo.shape))
+
+    @abc.abstractmethod
+    def to_coo(self) -> "COO":
+        """Return the same entries, duplicates included, as a COO."""
+
+    def to_dense(self, fill: complex | None = None) -> Array:
+        """Sum the entries into a dense array. A place without one holds `fill`, by default 0."""
+        coo = self.to_coo()
+        positions, count, reduce = _core.sparse.densify(coo)
+        ids = parts.indices_like(coo.values, positions, positions)
+        return parts.reduce_by(coo.values, ids, count, reduce, fill).reshape(coo.shape)
+
+    def to_csr(self, reduce: str = "sum") -> "CSR":
+        """Return the matrix with ascending columns, its duplicates merged as by `COO.coalesce`."""
+        coo = self.to_coo()
+        crows, cols, *merging = _core.sparse.compress(coo, reduce)
+        values = parts.merged(coo._elements(), *merging)
+        return CSR._unchecked(coo._like_indices(crows), coo._like_indices(cols), values, coo.shape)
+
+    def to_selected_rows(self, reduce: str = "sum") -> "SelectedRows":
+        """Return the rows that have an entry, ascending, duplicates merged as by `COO.coalesce`."""
+        coo = self.to_coo().coalesce(reduce)
+        height = coo.shape[0]
+        if coo.indices.shape[0] == 1:
+            return SelectedRows._unchecked(coo.indices.reshape(coo._entries), coo.values, height)
+        rows, indices = _core.sparse.ranked_rows(coo)
+        values = COO._unchecked(indices, coo.values, (rows.size, *coo.shape[1:])).to_dense()
+        return SelectedRows._unchecked(coo._like_indices(rows), values, height)
+
+    def to_scipy(self) -> Any:
+        """Return a copy as a SciPy `coo_array`."""
+        import scipy.sparse
+
+        coo = self.to_coo()
+        coords = tuple(parts.to_numpy(_core.sparse.indices_of_elements(coo)))
+        return scipy.sparse.coo_array((parts.to_numpy(coo.values).ravel(), coords), coo.shape)
+
+    def to_torch(self) -> Any:
+        """Return a PyTorch sparse COO tensor."""
+        import torch
+
+        coo = self.to_coo()
+        indices, values = parts.to_torch(coo.indices).long(), parts.to_torch(coo.values)
+        return torch.sparse_coo_tensor(indices, values, coo.shape, check_invariants=True)
+
+    def __repr__(self) -> str:
+        from .._printing import to_string  # It imports these classes.
+
+        return to_string(self)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class COO(_Sparse):
+    """A sparse tensor whose entry `i` is the block `values[i]`, at `indices[:, i]`.
+
+    Attributes:
+        indices: Integers shaped `(k, n)`: coordinates along the first `k` axes.
+        values: Shaped `(n, *shape[k:])`.
+        shape: That of the dense tensor.
+    """
+
+    indices: Array
+    values: Array
+    shape: tuple[int, ...]
+
+    def __init__(self, indices: Array, values: Array, shape: Sequence[int]) -> None:
+        places, data, lengths = _core.sparse.check_coo(indices, values, shape)
+        self._set(
+            parts.kept_indices(values, indices, places), parts.kept_values(values, data), lengths
+        )
+
+    def coalesce(self, reduce: str = "sum") -> "COO":
+        """Return one entry for each place, in row-major order.
+
+        Duplicates are reduced as by `segment_reduce`, in input order, except that bools stay bools
+        in a sum. With "none" the last one wins.
+        """
+        indices, *merging = _core.sparse.coalesce(self, reduce)
+        values = parts.merged(self.values, *merging)
+        return COO._unchecked(self._like_indices(indices), values, self.shape)
+
+    def to_coo(self) -> "COO":
+        return self
+
+    @classmethod
+    def _converted(cls, other: _Sparse) -> "COO":
+        return other.to_coo()
+
+    @property
+    def _entries(self) -> tuple[int]:
+        return (self.indices.shape[1],)
+
+    def _elements(self) -> Array:
+        return self.values.reshape((math.prod(self.values.shape),))
+
+    def _like_indices(self, indices: Any) -> Array:
+        return parts.indices_like(self.values, self.indices, indices)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class CSR(_Sparse):
+    """A matrix whose row `r` holds `values[i]` at `cols[i]`, for `crows[r] <= i < crows[r + 1]`."""
+
+    crows: Array
+    cols: Array
+    values: Array
+    shape: tuple[int, int]
+
+    def __init__(self, crows: Array, cols: Array, values: Array, shape: Sequence[int]) -> None:
+        starts, columns, data, lengths = _core.sparse.check_csr(crows, cols, values, shape)
+        self._set(
+            parts.kept_indices(values, crows, starts),
+            parts.kept_indices(values, cols, columns),
+            parts.kept_values(values, data),
+            lengths,
+        )
+
+    def to_coo(self) -> COO:
+        indices = _core.sparse.expand(self.crows, self.cols, self.values, self.shape)
+        return COO._unchecked(
+            parts.indices_like(self.values, self.cols, indices), self.values, self.shape
+        )
+
+    def to_scipy(self) -> Any:
+        """Return a copy as a SciPy `csr_array`."""
+        import scipy.sparse
+
+        arrays = tuple(map(parts.to_numpy, (self.values, self.cols, self.crows)))
+        return scipy.sparse.csr_array(arrays, self.shape)
+
+    def to_torch(self) -> Any:
+        """Return a PyTorch sparse CSR tensor. It needs columns sorted and duplicates summed."""
+        import torch
+
+        csr = self.to_csr()
+        crows, cols, values = map(parts.to_torch, (csr.crows, csr.cols, csr.values))
+        return torch.sparse_csr_tensor(crows, cols, values, self.shape, check_invariants=False)
+
+    @classmethod
+    def _converted(cls, other: _Sparse) -> "CSR":
+        return other if isinstance(other, CSR) else other.to_csr()
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class SelectedRows(_Sparse):
+    """A tensor of `height` rows, of which row `rows[i]` is `values[i]`."""
+
+    rows: Array
+    values: Array
+    height: int
+
+    def __init__(self, rows: Array, values: Array, height: int) -> None:
+        ids, data, length = _core.sparse.check_selected_rows(rows, values, height)
+        self._set(parts.kept_indices(values, rows, ids), parts.kept_values(values, data), length)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the dense tensor."""
+        return (self.height, *self.values.shape[1:])
+
+    def to_coo(self) -> COO:
+        return COO._unchecked(self.rows.reshape((1, self.rows.shape[0])), self.values, self.shape)
+
+    @classmethod
+    def _converted(cls, other: _Sparse) -> "SelectedRows":
+        return other.to_selected_rows()
