@@ -25,10 +25,17 @@ KEYFOLD_PORTABLE T add(T a, T b) {
   }
 }
 
+template <class Float>
+using BitsOf = std::conditional_t<sizeof(Float) == 4, uint32_t, uint64_t>;
+
 template <class T>
 KEYFOLD_PORTABLE T multiply(T a, T b) {
   if constexpr (kIsComplex<T>) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    // GCC 12 fuses a subtraction beside an addition into multiply-adds even with contraction off.
+    // Flipping the sign as a bit gives the same value, and hides that pattern.
+    using Bits = BitsOf<decltype(a.im)>;
+    const auto minus_im = bit_cast<decltype(a.im)>(bit_cast<Bits>(a.im) ^ ~(~Bits{0} >> 1));
+    return {a.re * b.re + minus_im * b.im, a.re * b.im + a.im * b.re};
   } else if constexpr (std::is_integral_v<T>) {
     using Unsigned = std::make_unsigned_t<decltype(a * b)>;
     return static_cast<T>(static_cast<Unsigned>(a) * static_cast<Unsigned>(b));
@@ -36,9 +43,6 @@ KEYFOLD_PORTABLE T multiply(T a, T b) {
     return a * b;
   }
 }
-
-template <class Float>
-using BitsOf = std::conditional_t<sizeof(Float) == 4, uint32_t, uint64_t>;
 
 /// NaN propagates, and -0 is below +0.
 template <class T>
