@@ -48,6 +48,13 @@ void count_range(const Ids& ids, int64_t begin, int64_t end, Counter* bins, int6
   const auto run =
       visit_integer(ids.values.dtype(), []<class Id>() { return &tally<Id, Counter>; });
   const int64_t stride = ids.values.strides()[0];
+  const KeyReader<uint64_t> reader(ids);
+  if (rule.wrap) {
+    return for_each_key_tile(reader, begin, end, [&](int64_t, int64_t n, const uint64_t* keys) {
+      tally<int64_t>(reinterpret_cast<const std::byte*>(keys), 8, n, rule, bins, copy_stride);
+      return true;
+    });
+  }
   for (int64_t first = begin; first < end; first += kIdsPerWorker) {
     const int64_t n = std::min(kIdsPerWorker, end - first);
     run(ids.values.data<std::byte>() + first * stride, stride, n, rule, bins, copy_stride);
@@ -56,7 +63,7 @@ void count_range(const Ids& ids, int64_t begin, int64_t end, Counter* bins, int6
       outside |= std::exchange(bins[copy * copy_stride + rule.limit], 0) != 0;
     }
     if (outside && !(rule.drop_below && rule.drop_above)) {
-      for_each_key_tile(KeyReader<uint64_t>(ids), first, first + n, [](auto...) { return true; });
+      for_each_key_tile(reader, first, first + n, [](auto...) { return true; });
     }
   }
 }
@@ -104,7 +111,7 @@ void count_sparse(const Ids& ids, const Tensor& out) {
 
 void count(const Ids& ids, const Tensor& out) {
   const int64_t n = ids.values.size();
-  if (ids.rule.wrap || ids.rule.limit / kSparseBinsPerId > n + kKeyTile) {
+  if (ids.rule.limit / kSparseBinsPerId > n + kKeyTile) {
     return out.dtype() == DType::Int32 ? count_sparse<int32_t>(ids, out)
                                        : count_sparse<int64_t>(ids, out);
   }

@@ -1,7 +1,272 @@
+// Folding ids that are not grouped. Short rows stream into a table in input order, which beats
+// sorting them; threads then split the input if there are few keys, and the keys otherwise.
+#include "core/layout.h"
 #include "cpu/kernels.h"
+#include "cpu/keys.h"
+#include "cpu/parallel.h"
+#include "cpu/stream_table.h"
 
 namespace keyfold::cpu {
+namespace {
 
-void fold_ids(const Fold& fold, const Ids& ids) { cpu::fold(fold, group(ids, GroupLayout::Any)); }
+constexpr int64_t kTileBytes = 16 << 10;
+constexpr int64_t kLargeTableBytes = 128 << 10;
+constexpr int64_t kSampleSize = 512;
+// Sorted ids are faster as groups once a segment has this many bytes on average.
+constexpr int64_t kLongRunBytes = 128;
+// Splitting the input sets up to a block aside for each key and worker; this bounds their share.
+constexpr int64_t kIdsPerStashedValue = 8;
+// Workers' ranges of keys meet at multiples of this, so that they share no cache line.
+constexpr int64_t kKeyAlignment = 16;
+
+/// Feeds positions into a table.
+class alignas(128) Feeder final : public FullCellHandler {
+ public:
+  Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, const CellTable& table)
+      : ids_(ids), kernel_(kernel), table_(table), values_(fold.values), fold_(fold) {}
+
+  /// Takes the positions in [begin, end); with a `span`, only those with keys from `low` on.
+  void feed(int64_t begin, int64_t end, uint32_t low = 0, uint32_t span = 0) {
+    const KeyReader<uint32_t> reader(ids_);
+    const int64_t tile = std::min(kKeyTile, kTileBytes / table_.row_bytes());
+    std::array<uint32_t, kKeyTile + kCellsAhead> keys;
+    std::array<uint16_t, kKeyTile + kCellsAhead> picks;
+    alignas(64) std::array<std::byte, kTileBytes + 64> converted;
+    const Picker pick = span > 0 ? picker() : nullptr;
+    for (int64_t first = begin; first < end; first += tile) {
+      const int64_t n = std::min(tile, end - first);
+      reader.read(first, n, keys.data());
+      CellBatch batch = {table_.cell(0), keys.data(), nullptr, nullptr, 0, n, this};
+      find_values(first, n, converted.data(), batch);
+      if (pick != nullptr) {
+        batch.picks = picks.data();
+        batch.count = pick(keys.data(), n, low, span, picks.data());
+        std::fill_n(picks.begin() + batch.count, kCellsAhead, batch.count > 0 ? picks[0] : 0);
+      } else {
+        std::fill_n(keys.begin() + n, kCellsAhead, keys[0]);
+      }
+      if (first + 2 * tile <= end) {
+        batch.upcoming = {
+            upcoming(ids_.values.data<std::byte>(), ids_.values.strides()[0], first + tile, tile),
+            upcoming(values_.data, values_.row_stride, first + tile, tile)};
+      }
+      kernel_.run(batch);
+    }
+  }
+
+  /// For a share of the input that has `before[key]` values ahead of it. The values that complete
+  /// an earlier share's open block are set aside, so that this table's blocks start in step.
+  void skip_open_blocks(const uint32_t* before) {
+    to_stash_.assign(table_.limit() + 1, 0);
+    for (int64_t key = 0; key < table_.limit(); ++key) {
+      if (before[key] == 0) continue;
+      table_.set_to_identity(key);
+      to_stash_[key] = static_cast<uint8_t>(-before[key]);
+      if (to_stash_[key] > 0) table_.state(key) = kBlockIsFull;
+    }
+  }
+
+  /// Continues this table with the share that follows it.
+  void absorb(Feeder& next) {
+    const int64_t stashed = std::ssize(next.stash_.keys);
+    next.stash_.keys.resize(stashed + kCellsAhead);
+    kernel_.run({table_.cell(0), next.stash_.keys.data(), nullptr, next.stash_.rows.data(),
+                 table_.row_bytes(), stashed, this});
+    for (uint32_t key = 0; key < table_.limit(); ++key) {
+      if (next.to_stash_[key] > 0 || next.table_.state(key) == 0) continue;
+      if (table_.state(key) != 0) table_.close_block(key, log_);
+      memcpy(table_.cell(key), next.table_.cell(key), table_.row_bytes());
+      table_.state(key) += next.table_.state(key);
+    }
+    log_.append(next.log_);
+  }
+
+  KeyedRows& log() { return log_; }
+
+  bool on_full(uint32_t key, const std::byte* value) override {
+    if (to_stash_.empty() || to_stash_[key] == 0) {
+      table_.close_block(key, log_);
+      return false;
+    }
+    stash_.push(key, value, table_.row_bytes());
+    if (--to_stash_[key] == 0) table_.state(key) = 0;
+    return true;
+  }
+
+ private:
+  static Upcoming upcoming(const std::byte* data, int64_t stride, int64_t first, int64_t n) {
+    return stride > 0 && stride <= 64 ? Upcoming{data + first * stride, n * stride} : Upcoming{};
+  }
+
+  /// Points the batch at the values themselves if it can, and else at a converted copy.
+  void find_values(int64_t first, int64_t n, std::byte* converted, CellBatch& batch) const {
+    const int64_t width = fold_.values.shape()[2];
+    const int64_t item_bytes = itemsize(fold_.accumulator);
+    batch.value_stride = width * item_bytes;
+    // A padded cell reads into the next row, which the last one does not have.
+    const bool overreads = width < kernel_.lanes && first + n == fold_.values.shape()[1];
+    if (values_.dtype == fold_.accumulator && values_.has_packed_columns() &&
+        values_.row_stride == batch.value_stride && !overreads) {
+      batch.values = values_.at(0, first);
+      return;
+    }
+    convert_rows(converter(values_.dtype, fold_.accumulator), starting_at(values_, 0, first),
+                 packed_rows(converted, fold_.accumulator, item_bytes, batch.value_stride), n,
+                 width);
+    memset(converted + n * batch.value_stride, 0, 64);
+    batch.values = converted;
+  }
+
+  const Ids& ids_;
+  const CellKernel& kernel_;
+  const CellTable& table_;
+  Rows values_;
+  const Fold& fold_;
+  KeyedRows log_;
+  KeyedRows stash_;
+  std::vector<uint8_t> to_stash_;
+};
+
+void finish(const CellTable& table, const KeyedRows& log) {
+  table.fold_blocks(log);
+  parallel_ranges(workers_for(table.limit(), kIdsPerWorker), table.limit(),
+                  [&](int, int64_t first, int64_t last) { table.store(first, last); });
+}
+
+void stream_alone(const Fold& fold, const Ids& ids, const CellKernel& kernel) {
+  const CellTable table(fold, kernel, ids.rule.limit);
+  table.reset(0, table.limit());
+  Feeder feeder(fold, ids, kernel, table);
+  feeder.feed(0, ids.values.size());
+  table.log_last_blocks(0, table.limit(), feeder.log());
+  finish(table, feeder.log());
+}
+
+/// For each worker but the first, how often each key occurs before its share.
+Scratch<uint32_t> count_before_shares(const Ids& ids, int workers) {
+  const int64_t n = ids.values.size();
+  const int64_t limit = ids.rule.limit;
+  Scratch<uint32_t> before(workers * limit, true);
+  // The last share need not be counted. With two workers that halves the pass, and both take part.
+  parallel(workers - 1, [&](int worker) {
+    const int64_t begin = part_begin(n, workers, worker);
+    Ids share = ids;
+    share.values = narrow(ids.values, 0, begin, part_begin(n, workers, worker + 1) - begin);
+    share.rule.drop_below = share.rule.drop_above = true;
+    count(share, Tensor::borrow(&before[(worker + 1) * limit], {limit}, DType::Int32));
+  });
+  for (int64_t i = limit; i < workers * limit; ++i) before[i] += before[i - limit];
+  return before;
+}
+
+void stream_split_input(const Fold& fold, const Ids& ids, const CellKernel& kernel, int workers) {
+  const Scratch<uint32_t> before = count_before_shares(ids, workers);
+  std::vector<CellTable> tables;
+  std::vector<Feeder> feeders;
+  tables.reserve(workers);
+  feeders.reserve(workers);
+  for (int worker = 0; worker < workers; ++worker) {
+    feeders.emplace_back(fold, ids, kernel, tables.emplace_back(fold, kernel, ids.rule.limit));
+  }
+  parallel_ranges(workers, ids.values.size(), [&](int worker, int64_t begin, int64_t end) {
+    tables[worker].reset(0, ids.rule.limit);
+    if (worker > 0) feeders[worker].skip_open_blocks(&before[worker * ids.rule.limit]);
+    feeders[worker].feed(begin, end);
+  });
+  for (int worker = 1; worker < workers; ++worker) feeders[0].absorb(feeders[worker]);
+  tables[0].log_last_blocks(0, ids.rule.limit, feeders[0].log());
+  finish(tables[0], feeders[0].log());
+}
+
+/// Each worker reads all ids and takes one range of keys, cut where a sorted sample is.
+void stream_split_keys(const Fold& fold, const Ids& ids, const CellKernel& kernel, int workers,
+                       const std::vector<uint32_t>& sample) {
+  const CellTable table(fold, kernel, ids.rule.limit);
+  const auto cut = [&](int worker) -> int64_t {
+    if (worker == 0 || worker == workers) return worker == 0 ? 0 : table.limit();
+    return sample[part_begin(std::ssize(sample) - 1, workers, worker)] / kKeyAlignment *
+           kKeyAlignment;
+  };
+  std::vector<KeyedRows> logs(workers);
+  parallel(workers, [&](int worker) {
+    const int64_t low = cut(worker);
+    const int64_t high = cut(worker + 1);
+    if (low == high) return;
+    table.reset(low, high);
+    Feeder feeder(fold, ids, kernel, table);
+    feeder.feed(0, ids.values.size(), low, high - low);
+    table.log_last_blocks(low, high, feeder.log());
+    logs[worker] = std::move(feeder.log());
+  });
+  for (int worker = 1; worker < workers; ++worker) logs[0].append(logs[worker]);
+  finish(table, logs[0]);
+}
+
+/// Keys from all over the input, in input order, without the dropped ones.
+std::vector<uint32_t> sample_keys(const Ids& ids) {
+  const KeyReader<uint32_t> reader(ids);
+  const int64_t step = ids.values.size() / kSampleSize;
+  std::vector<uint32_t> sample(kSampleSize);
+  for (int64_t i = 0; i < kSampleSize; ++i) {
+    // Off the grid, so that ids with a period are not all met in one phase.
+    reader.read(i * step + i * i * 7919 % step, 1, &sample[i]);
+  }
+  std::erase(sample, ids.rule.limit);
+  return sample;
+}
+
+/// Whether one key has so many of the values that its owner would be left working alone.
+bool has_dominant_key(const std::vector<uint32_t>& sorted_sample, int workers) {
+  const int64_t size = std::ssize(sorted_sample);
+  const int64_t share = size * std::max(12 / workers, 2) / 8;
+  for (int64_t i = 0; i + share < size; ++i) {
+    if (sorted_sample[i] == sorted_sample[i + share]) return true;
+  }
+  return size == 0;
+}
+
+/// Returns false, having done nothing, where grouping is the better way or the only one.
+bool try_streaming(const Fold& fold, const Ids& ids) {
+  const int64_t n = ids.values.size();
+  const int64_t limit = ids.rule.limit;
+  const int64_t width = fold.out.shape()[2];
+  if (fold.out.shape()[0] != 1 || fold.out.size() == 0 || fold.rows.has_storage() ||
+      fold.weights.has_storage() || fold.center.has_storage() || n > highest<int32_t>() ||
+      limit > std::min<int64_t>(highest<int32_t>(), 8 * n + kKeyTile)) {
+    return false;
+  }
+  const int64_t row_bytes = width * itemsize(fold.accumulator);
+  const bool large_table = limit * (row_bytes + 4) > kLargeTableBytes;
+  const CellKernel kernel = cell_kernel(fold.combine, fold.accumulator, width, false, large_table);
+  // A table of wide cells for keys that mostly do not occur would be a second copy of the result.
+  if (kernel.run == nullptr || (kernel.cell_bytes - 16) * limit > 16 * n + kTileBytes) return false;
+
+  const int workers = workers_for(n, 2 * kIdsPerWorker);
+  std::vector<uint32_t> sample;
+  if (n >= kIdsPerWorker) {
+    sample = sample_keys(ids);
+    if (std::is_sorted(sample.begin(), sample.end()) && n * row_bytes >= limit * kLongRunBytes) {
+      return false;
+    }
+  }
+  if (workers == 1) {
+    stream_alone(fold, ids, kernel);
+  } else if (limit * kBlock * (workers - 1) <= n / kIdsPerStashedValue) {
+    stream_split_input(fold, ids, kernel, workers);
+  } else {
+    std::sort(sample.begin(), sample.end());
+    if (has_dominant_key(sample, workers)) return false;
+    stream_split_keys(fold, ids,
+                      cell_kernel(fold.combine, fold.accumulator, width, true, large_table),
+                      workers, sample);
+  }
+  return true;
+}
+
+}  // namespace
+
+void fold_ids(const Fold& fold, const Ids& ids) {
+  if (!try_streaming(fold, ids)) cpu::fold(fold, group(ids, GroupLayout::Any));
+}
 
 }  // namespace keyfold::cpu
