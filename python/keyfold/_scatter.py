@@ -40,7 +40,9 @@ def scatter_elements(
 
     `indices` and `updates` have one shape, and `data`'s rank.
     """
-    return route(data, updates, out).scatter_elements(data, indices, updates, reduce, axis, invalid, out)
+    return route(data, updates, out).scatter_elements(
+        data, indices, updates, reduce, axis, invalid, out
+    )
 
 
 def gather_nd(data: Array, indices: Array, *, batch_dims: int = 0, invalid: str = "raise") -> Array:

@@ -75,7 +75,9 @@ def test_gather_nd(ops, shape, batch, length, seed):
     data = random_values(rng, shape, np.int16)
     indices = random_tuples(rng, positions, shape[batch:last])
     coordinates = [*np.indices(positions)[:batch], *np.moveaxis(indices, -1, 0)]
-    expected = take(data.reshape(-1, *shape[last:]), flat_keys(coordinates, shape[:last], positions))
+    expected = take(
+        data.reshape(-1, *shape[last:]), flat_keys(coordinates, shape[:last], positions)
+    )
     assert_same(ops.gather_nd(data, indices, batch_dims=batch, invalid="drop"), expected)
 
 
@@ -129,7 +131,9 @@ def test_worked_values(ops):
     assert_same(ops.scatter_nd(np.array([1, 2]), np.zeros((2, 0), int), updates, "add"), [111, 222])
     data, indices = np.array([[1, 9], [5, 2]]), np.array([[0, 1], [1, 1], [1, 1]])
     assert_same(ops.scatter_nd(data, indices, np.array([3, 8, 4]), "max"), [[1, 9], [5, 8]])
-    assert_same(ops.scatter_nd(np.int8([127]), np.array([0]), np.int8(1)[...], "add"), np.int8([-128]))
+    assert_same(
+        ops.scatter_nd(np.int8([127]), np.array([0]), np.int8(1)[...], "add"), np.int8([-128])
+    )
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])

@@ -1,0 +1,74 @@
+"""Checking and timing one case."""
+
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from .._runtime import get_num_threads
+from .case import Call, Case
+
+_ROUNDS = 3
+_SHORTEST_SAMPLE = 2e-4
+_SETTLE_SECONDS = 0.02
+_OUTCLASSED = 4
+
+
+def _samples(call: Call, seconds: float, estimate: float) -> list[float]:
+    repeats = max(1, round(_SHORTEST_SAMPLE / estimate))
+    samples: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while not samples or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        samples.append((time.perf_counter() - start) / repeats)
+    return samples
+
+
+def time_calls(calls: dict[str, Call], seconds: float) -> dict[str, float]:
+    """Return each warm call's median time. They take turns, so that noise meets all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    best = dict.fromkeys(calls, _SHORTEST_SAMPLE)
+    for turn in range(_ROUNDS):
+        for name, call in calls.items():
+            if turn and best[name] > max(seconds, _OUTCLASSED * sorted(best.values())[:2][-1]):
+                continue
+            time.sleep(_SETTLE_SECONDS)  # The last library's threads may still be spinning.
+            samples[name] += _samples(call, seconds / _ROUNDS, best[name])
+            best[name] = min(samples[name])
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def measure_bandwidth(device: str, size: int) -> float:
+    """Return the bytes a second that all threads, or the GPU, read from a large array."""
+    if device == "cuda":
+        import torch
+
+        on_gpu = torch.ones(size // 4, device="cuda")
+        return size / time_calls({"read": lambda: on_gpu.sum().item()}, 0.2)["read"]
+    threads = get_num_threads()
+    parts = np.array_split(np.ones(size // 4, np.int32), threads)
+    with ThreadPoolExecutor(threads) as pool:
+        return size / time_calls({"read": lambda: list(pool.map(np.max, parts))}, 0.2)["read"]
+
+
+def run_case(case: Case, seconds: float, bandwidth: float) -> dict[str, Any]:
+    calls = {"keyfold": case.keyfold, **case.peers, **case.extras}
+    wrong = [name for name, call in calls.items() if not case.check(call())]
+    times = time_calls({name: call for name, call in calls.items() if name not in wrong}, seconds)
+    peers = {name: times[name] for name in case.peers if name in times}
+    fastest = min(peers, key=peers.__getitem__, default=None)
+    return {
+        "name": case.name,
+        "group": case.group,
+        "keyfold": times.get("keyfold"),
+        "peers": peers,
+        "extras": {name: times[name] for name in case.extras if name in times},
+        "wrong": wrong,
+        "fastest": fastest,
+        "ratio": peers[fastest] / times["keyfold"] if fastest and "keyfold" in times else None,
+        "floor": case.bytes_moved / bandwidth if case.bytes_moved else None,
+    }

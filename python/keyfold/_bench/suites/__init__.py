@@ -1,0 +1,4 @@
+"""One module for each suite, with `cases(config)` that yields its Cases one at a time.
+
+A suite may set `DEVICES` (default: the CPU alone) and `BY_DEFAULT = False`.
+"""
