@@ -1,10 +1,66 @@
-"""Chooses who runs a call: the extension module, or an adapter with the same functions."""
+"""Chooses who runs a call: the extension module, or an adapter with the same functions.
 
+Dynamo traces these functions, so they stay plain Python.
+"""
+
+import sys
 from types import ModuleType
+from typing import Any
+
+from numpy import ndarray
 
 from . import _core
 
 
 def route(*arrays: object) -> ModuleType:
-    """Return the module that serves a call on these arrays, the first array first."""
+    """Return the module that serves a call on these arrays."""
+    for array in arrays:
+        if array is not None and type(array) is not ndarray:
+            return adapter() if needs_torch(arrays) else _core
     return _core
+
+
+def route_loop(*arrays: object) -> ModuleType:
+    """The same for a scan, whose body may capture a tensor that needs a gradient."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.is_grad_enabled():
+        for array in arrays:
+            if isinstance(array, torch.Tensor):
+                return adapter()
+    return route(*arrays)
+
+
+def adapter() -> ModuleType:
+    from . import _autograd
+
+    return _autograd
+
+
+def needs_torch(arrays: tuple[object, ...]) -> bool:
+    """Tell whether PyTorch has to see a call: to differentiate, trace or cast it."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    found = False
+    for array in arrays:
+        if isinstance(array, torch.Tensor):
+            if not found and _is_watching(torch):
+                return True
+            found = True
+            if array.is_meta or (array.requires_grad and torch.is_grad_enabled()):
+                return True
+            # A subclass with its own dispatch, such as a fake tensor, has no data to read.
+            if type(array).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+                return True
+    return False
+
+
+def _is_watching(torch: Any) -> bool:
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._is_any_autocast_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
