@@ -1,0 +1,50 @@
+"""Which operands keyfold serves in PyTorch's place."""
+
+import torch
+from torch import Tensor
+
+INDEX_TYPES = frozenset({torch.int32, torch.int64})
+INTEGER_TYPES = INDEX_TYPES | {torch.uint8, torch.int8, torch.int16}
+FLOAT_TYPES = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+REAL_TYPES = INTEGER_TYPES | FLOAT_TYPES
+NUMBER_TYPES = REAL_TYPES | {torch.complex64, torch.complex128}
+
+
+class Declined(Exception):
+    """The call is PyTorch's to run, or to refuse."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Declined
+
+
+def destination(out: Tensor | None, like: Tensor, dtype: torch.dtype, *inputs: Tensor) -> Tensor:
+    """Return where a result shaped `like` goes: `out`, which may be `like` itself, or a new tensor.
+
+    PyTorch allocates it, as callers may resize what its operators return.
+    """
+    if out is None:
+        return like.new_empty(like.shape, dtype=dtype)
+    require(out.dtype == dtype and out.device == like.device)
+    require(not any(_may_overlap(out, tensor) for tensor in inputs))
+    if out is not like:
+        require(out.is_set_to(like) or not _may_overlap(out, like))
+        if out.numel() == 0:
+            out.resize_(like.shape)
+        require(out.shape == like.shape)
+    return out
+
+
+def _may_overlap(a: Tensor, b: Tensor) -> bool:
+    if a.data_ptr() - a.storage_offset() * a.itemsize != (
+        b.data_ptr() - b.storage_offset() * b.itemsize
+    ):
+        return False
+    return a.data_ptr() < _end(b) and b.data_ptr() < _end(a)
+
+
+def _end(tensor: Tensor) -> int:
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = sum((length - 1) * stride for length, stride in steps)
+    return int(tensor.data_ptr() + (last + 1) * tensor.itemsize)
