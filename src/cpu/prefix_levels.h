@@ -69,8 +69,10 @@ class Levels {
   }
 
   /// Advances level 0 within one block.
-  void sweep(const Tile& tile, int64_t rows, int64_t width, int depth) const {
-    kernel_.run({tile, rows, width, level(0, 0), depth, exclusive_ ? delayed(0) : nullptr});
+  void sweep(const Tile& tile, int64_t rows, int64_t width, int depth,
+             const bool* restarts = nullptr) const {
+    kernel_.run(
+        {tile, rows, width, level(0, 0), depth, exclusive_ ? delayed(0) : nullptr, restarts});
   }
 
   /// Hands a full level to the one above. The run has passed `done` positions.

@@ -14,34 +14,52 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 /// The values of kLanes columns. The loops over them have a fixed length, and become vectors.
+/// A pack is never copied as a whole: GCC would do so in halves, which stalls the loads that
+/// follow.
 template <class Op, int kLanes>
 struct Pack {
   using T = AccumulatorOf<Op>;
 
-  HWY_INLINE static Pack load(const std::byte* results, const std::byte* scales, int64_t offset) {
-    Pack pack;
-    copy(reinterpret_cast<const T*>(results + offset), pack.results);
-    if constexpr (kDecays<Op>) copy(reinterpret_cast<const T*>(scales + offset), pack.scales);
-    return pack;
-  }
+  struct View {
+    const T* results;
+    const T* scales;
+  };
 
   HWY_INLINE static void copy(const T* from, T* to) {
     for (int lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
   }
 
-  HWY_INLINE Pack then(const Pack& next) const {
-    Pack both;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if constexpr (kDecays<Op>) {
-        const auto map =
-            Op::apply({scales[lane], results[lane]}, {next.scales[lane], next.results[lane]});
-        both.scales[lane] = map.scale;
-        both.results[lane] = map.offset;
-      } else {
-        both.results[lane] = Op::apply(results[lane], next.results[lane]);
-      }
+  HWY_INLINE View view() const { return {results, scales}; }
+
+  HWY_INLINE void assign(View other) {
+    copy(other.results, results);
+    if constexpr (kDecays<Op>) copy(other.scales, scales);
+  }
+
+  HWY_INLINE void join(View first, View next) {
+    if constexpr (kLanes == 1 || is_arithmetic()) {
+      for (int lane = 0; lane < kLanes; ++lane) join(first, next, lane);
+    } else {
+      // Unrolled, a pack stays in registers, but GCC then vectorises only plain arithmetic.
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kLanes; ++lane) join(first, next, lane);
     }
-    return both;
+  }
+
+  HWY_INLINE void join(View first, View next, int lane) {
+    if constexpr (kDecays<Op>) {
+      const auto map = Op::apply({first.scales[lane], first.results[lane]},
+                                 {next.scales[lane], next.results[lane]});
+      scales[lane] = map.scale;
+      results[lane] = map.offset;
+    } else {
+      results[lane] = Op::apply(first.results[lane], next.results[lane]);
+    }
+  }
+
+  static constexpr bool is_arithmetic() {
+    return std::is_integral_v<T> || std::is_same_v<Op, Reduction<Combine::Sum, T>> ||
+           (!kIsComplex<T> && (kDecays<Op> || std::is_same_v<Op, Reduction<Combine::Prod, T>>));
   }
 
   T results[kLanes];
@@ -51,24 +69,31 @@ struct Pack {
 template <class Op, int kLanes>
 HWY_INLINE void sweep_pack(const Sweep& sweep, int64_t offset) {
   using P = Pack<Op, kLanes>;
-  using T = typename P::T;
-  const auto at = [&](std::byte* row) { return reinterpret_cast<T*>(row + offset); };
+  const auto at = [&](std::byte* row) { return reinterpret_cast<typename P::T*>(row + offset); };
   const auto level = [&](int64_t index) {
     const Rows rows = sweep.levels.from(kDecays<Op> ? 2 * index : index);
-    return P::load(rows.data, rows.data + rows.stride, offset);
+    return typename P::View{at(rows.data), at(rows.data + rows.stride)};
   };
 
-  P running = level(0);
+  P running;
+  running.assign(level(0));
   for (int64_t row = 0; row < sweep.rows; ++row) {
     const Tile tile = sweep.tile.from(row);
-    running = running.then(P::load(tile.x.data, tile.decay.data, offset));
+    if (sweep.restarts != nullptr && sweep.restarts[row]) {
+      running.assign(level(-1));
+      if (sweep.delayed != nullptr) {
+        memcpy(at(sweep.delayed), at(sweep.delayed - sweep.levels.stride), sizeof(P::results));
+      }
+    }
+    running.join(running.view(), {at(tile.x.data), kDecays<Op> ? at(tile.decay.data) : nullptr});
     if (sweep.tile.out.data == nullptr) continue;
-    P fold = running;
-    for (int above = 1; above <= sweep.depth; ++above) fold = level(above).then(fold);
+    P fold;
+    fold.assign(running.view());
+    for (int above = 1; above <= sweep.depth; ++above) fold.join(level(above), fold.view());
     if (sweep.delayed == nullptr) {
       P::copy(fold.results, at(tile.out.data));
     } else {
-      memcpy(at(tile.out.data), at(sweep.delayed), sizeof(fold.results));
+      memcpy(at(tile.out.data), at(sweep.delayed), sizeof(P::results));
       P::copy(fold.results, at(sweep.delayed));
     }
   }
@@ -96,6 +121,9 @@ SweepKernel choose_sweep(const Prefix& prefix) {
     return kernel;
   });
 }
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kPrefetchLines = 4;
 
 /// The side of the squares that are transposed in registers.
 template <int64_t kSize>
@@ -139,6 +167,13 @@ HWY_INLINE void transpose_band(Rows lines, Rows tile, int64_t length) {
                                      kIntoTile ? in_tile : in_lines);
   };
   int64_t i = 0;
+  for (constexpr int64_t kStep = kCacheLine / kSize; i + kStep <= length; i += kStep) {
+    // Lines read side by side are too short for the processor to see where they lead.
+    for (int64_t line = kPrefetchLines; line < kPrefetchLines + kCount; ++line) {
+      __builtin_prefetch(lines.from(line).data + i * kSize);
+    }
+    for (int64_t j = 0; j < kStep; j += kCount) move.template operator()<kCount>(0, i + j);
+  }
   for (; i + kCount <= length; i += kCount) move.template operator()<kCount>(0, i);
   for (; i < length; ++i) {
     for (int64_t line = 0; line < kCount; ++line) move.template operator()<1>(line, i);

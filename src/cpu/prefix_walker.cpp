@@ -21,6 +21,22 @@ int64_t count_equal(const Id* first, int64_t step, int64_t limit) {
   return count;
 }
 
+/// Calls f(address of the id at `position`, elements to the next). Signs don't affect equality.
+template <class F>
+auto visit_ids(const Tensor& segments, int64_t position, F f) {
+  return visit_integer(segments.dtype(), [&]<class Id>() {
+    const int64_t step = segments.strides()[0] / static_cast<int64_t>(sizeof(Id));
+    return f(segments.data<std::make_unsigned_t<Id>>() + position * step, step);
+  });
+}
+
+/// Whether each of `count` ids, from a position after 0, differs from the one before it.
+void mark_changes(const Tensor& segments, int64_t position, int64_t count, bool* changes) {
+  visit_ids(segments, position, [=](const auto* ids, int64_t step) {
+    for (int64_t i = 0; i < count; ++i) changes[i] = ids[i * step] != ids[(i - 1) * step];
+  });
+}
+
 int64_t tile_bytes(const Strips& strips, int64_t size) {
   return strips.by_blocks() ? kBlock * kPackBytes : strips.tile_rows() * strips.width() * size;
 }
@@ -47,10 +63,8 @@ Strip blocks_of(const Strip& strip, int64_t column, int64_t first_row, int64_t c
 }  // namespace
 
 int64_t run_length(const Tensor& segments, int64_t position, bool forward, int64_t limit) {
-  return visit_integer(segments.dtype(), [&]<class Id>() {
-    using Bits = std::make_unsigned_t<Id>;
-    const int64_t step = segments.strides()[0] / static_cast<int64_t>(sizeof(Id));
-    return count_equal(segments.data<Bits>() + position * step, forward ? step : -step, limit);
+  return visit_ids(segments, position, [=](const auto* ids, int64_t step) {
+    return count_equal(ids, forward ? step : -step, limit);
   });
 }
 
@@ -93,34 +107,33 @@ void Walker::start(const Strip& strip, int64_t run_begin, int64_t begin, int64_t
   position_ = begin;
   end_ = end;
   run_begin_ = run_begin;
-  find_run_end();
+  run_end_ = end_of_run(begin);
   levels_.restart(levels_.count(), strip.width());
 }
 
 void Walker::walk() {
   while (position_ < end_) {
+    if (position_ == run_end_) {
+      leave_run();
+      run_end_ = end_of_run(position_);
+    }
     if (const int64_t blocks = blocks_ahead()) {
       for (int64_t column = 0; column < strip_.width(); ++column) walk_blocks(column, blocks);
-      advance(blocks * kBlock);
+      position_ += blocks * kBlock;
     } else {
       walk_tile();
     }
   }
 }
 
-void Walker::find_run_end() {
-  const bool may_restart = writing_ && prefix_.segments.has_storage();
-  run_end_ = may_restart ? position_ + run_length(prefix_.segments, position_, /*forward=*/true,
-                                                  end_ - position_)
-                         : end_;
+int64_t Walker::end_of_run(int64_t position) const {
+  if (!writing_ || !prefix_.segments.has_storage()) return end_;
+  return position + run_length(prefix_.segments, position, /*forward=*/true, end_ - position);
 }
 
-void Walker::advance(int64_t positions) {
-  position_ += positions;
-  if (position_ < run_end_ || position_ == end_) return;
+void Walker::leave_run() {
   levels_.restart(depth_at(position_ - run_begin_) + 1, strip_.width());
   run_begin_ = position_;
-  find_run_end();
 }
 
 /// How many whole blocks of one depth to take side by side now, or 0.
@@ -133,8 +146,13 @@ int64_t Walker::blocks_ahead() const {
 }
 
 Tile Walker::open(const Strip& part, int64_t row_bytes) {
-  return {x_.read(part.x, row_bytes), decay_ ? decay_->read(part.decay, row_bytes) : Rows{},
-          writing_ ? out_.place(part.out, row_bytes) : Rows{}};
+  Tile tile = {x_.read(part.x, row_bytes), decay_ ? decay_->read(part.decay, row_bytes) : Rows{}};
+  if (!writing_) return tile;
+  tile.out = out_.place(part.out, row_bytes);
+  // One staged tile in place of two leaves room in the first-level cache.
+  const bool both_staged = tile.x.data != part.x.data && tile.out.data != part.out.data;
+  if (both_staged && tile.x.stride == tile.out.stride) tile.out = tile.x;
+  return tile;
 }
 
 void Walker::walk_tile() {
@@ -149,10 +167,27 @@ void Walker::walk_tile() {
     levels_.sweep(tile.from(row), rows, width, depth_at(done));
     if (rows == block_rest) levels_.carry(0, done + rows, {0, width});
     row += rows;
-    advance(rows);
+    position_ += rows;
+    if (position_ == run_end_ && row < part.x.rows) {
+      sweep_new_runs(tile.from(row), part.x.rows - row);
+      row = part.x.rows;
+    }
   } while (row < part.x.rows && blocks_ahead() == 0);
   part.out.rows = row;
   if (writing_) out_.write(part.out, tile.out);
+}
+
+/// No run that begins inside a tile can finish a block there, so one sweep serves them all.
+void Walker::sweep_new_runs(const Tile& tile, int64_t rows) {
+  leave_run();
+  bool restarts[kBlock];
+  mark_changes(prefix_.segments, position_, rows, restarts);
+  levels_.sweep(tile, rows, strip_.width(), 0, restarts);
+  int64_t last = rows - 1;
+  while (!restarts[last]) --last;
+  run_begin_ = position_ + last;
+  position_ += rows;
+  run_end_ = end_of_run(position_ - 1);
 }
 
 /// One sweep finds the blocks' totals, which give each its upper levels; a second one writes.

@@ -26,11 +26,12 @@ class alignas(64) Walker {
  private:
   void start(const Strip& strip, int64_t run_begin, int64_t begin, int64_t end, bool writing);
   void walk();
-  void find_run_end();
-  void advance(int64_t positions);
+  int64_t end_of_run(int64_t position) const;
+  void leave_run();
   int64_t blocks_ahead() const;
   Tile open(const Strip& part, int64_t row_bytes);
   void walk_tile();
+  void sweep_new_runs(const Tile& tile, int64_t rows);
   void walk_blocks(int64_t column, int64_t blocks);
 
   const Prefix& prefix_;

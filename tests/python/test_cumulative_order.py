@@ -148,6 +148,14 @@ def test_each_run_is_an_array_of_its_own(ops, width, flag):
     check(ops, x, options | {"segments": segments, flag: True}, threads=(1, 2, 5, 16))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("width", [1, 35])
+def test_many_short_runs(ops, isa, kind, width):
+    rng = np.random.default_rng(8)
+    x, options = problem(rng, kind, (1500, width), "float16")
+    check(ops, x, options | {"segments": runs_of(rng, 1500, 5), "exclusive": width == 1}, [1])
+
+
 def test_the_fourth_level(ops):
     x = np.random.default_rng(4).random(2**24 + 2**17 + 700, "float32")
     for threads, exclusive in [(1, False), (5, True)]:
