@@ -1,14 +1,10 @@
+#include "function.h"
 #include "invocation.h"
 #include "ops/dot.h"
+#include "tensor.h"
 
 namespace keyfold::python {
 namespace {
-
-Shape to_shape(nb::handle values, const char* argument) {
-  Shape shape;
-  for (const nb::handle value : values) shape.push_back(to_integer(value, argument));
-  return shape;
-}
 
 nb::object call_dot(nb::handle a, nb::handle a_ids, nb::handle b, nb::handle b_ids,
                     nb::handle dtype) {
@@ -17,15 +13,16 @@ nb::object call_dot(nb::handle a, nb::handle a_ids, nb::handle b, nb::handle b_i
   const Tensor left_ids = call.indices(a_ids, "a_ids");
   const Tensor right = call.array(b, "b");
   const auto right_ids = call.optional_indices(b_ids, "b_ids");
-  const DType accumulator = to_optional_dtype(dtype).value_or(left.dtype());
+  const DType accumulator = to_dtype(dtype, "dtype");
   return call.run([&] { return dot(left, left_ids, right, right_ids, accumulator); });
 }
 
-nb::object call_take(nb::handle values, nb::handle ids, int64_t axis) {
+nb::object call_take(nb::handle values, nb::handle ids, nb::handle axis) {
   Invocation call("take", values);
   const Tensor table = call.array(values, "values");
   const Tensor keys = call.indices(ids, "ids");
-  return call.run([&] { return take(table, keys, axis); });
+  const int64_t along = to_integer(axis, "axis");
+  return call.run([&] { return take(table, keys, along); });
 }
 
 nb::object call_locate(nb::handle indices, nb::handle limits, nb::handle scales,
@@ -41,10 +38,9 @@ nb::object call_locate(nb::handle indices, nb::handle limits, nb::handle scales,
 }  // namespace
 
 void bind_gradients(nb::module_& module) {
-  module.def("dot", call_dot, nb::arg("a"), nb::arg("a_ids"), nb::arg("b"), nb::arg("b_ids").none(),
-             nb::arg("dtype").none());
-  module.def("take", call_take);
-  module.def("locate", call_locate);
+  bind_function(module, "dot", call_dot);
+  bind_function(module, "take", call_take);
+  bind_function(module, "locate", call_locate);
 }
 
 }  // namespace keyfold::python

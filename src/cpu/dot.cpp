@@ -1,11 +1,14 @@
 #include "core/dot.h"
 
 #include <array>
+#include <numeric>
 
 #include "cpu/convert.h"
 #include "cpu/kernels.h"
+#include "cpu/keys.h"
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
+#include "cpu/prefetch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/dot.cpp"
@@ -47,7 +50,8 @@ HWY_INLINE hn::TFromD<D> add_by_halving([[maybe_unused]] D d, hn::Vec<D> lanes) 
 /// A lane starts from +0 and so is never -0: padding with +0 changes nothing, and lanes that take
 /// no product may be left out. kVectors covers `depth`, or all the lanes.
 template <class D, int kVectors>
-void dot_real(const void* a_row, const void* b_row, int64_t heads, int64_t depth, void* out) {
+HWY_INLINE void dot_heads(const void* a_row, const void* b_row, int64_t heads, int64_t depth,
+                          void* out) {
   using T = hn::TFromD<D>;
   const D d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
@@ -75,6 +79,14 @@ void dot_real(const void* a_row, const void* b_row, int64_t heads, int64_t depth
     }
     static_cast<T*>(out)[head] = add_by_halving(d, sums[0]);
   }
+}
+
+template <class D, int kVectors>
+void dot_real(const void* a, const void* b, int64_t heads, int64_t depth, void* out) {
+  // Short heads spend most of their time on branches, unless the depth is a constant.
+  constexpr int64_t kCovered = kVectors * hn::MaxLanes(D());
+  if (depth == kCovered) return dot_heads<D, kVectors>(a, b, heads, kCovered, out);
+  dot_heads<D, kVectors>(a, b, heads, depth, out);
 }
 
 /// With one product in each head, the vectors run across the heads.
@@ -130,7 +142,7 @@ namespace {
 
 HWY_EXPORT(row_kernel);
 
-constexpr int64_t kCacheLine = 64;
+constexpr uint64_t kNoKey = ~uint64_t{0};
 constexpr int64_t kBatch = 512;           // Positions whose keys are read at once.
 constexpr int64_t kMostAhead = 32;        // Positions.
 constexpr int64_t kBytesAhead = 2048;     // Of each factor; about what the line buffers hold.
@@ -141,40 +153,30 @@ constexpr int64_t kGrain = 1 << 15;       // Products that are worth a thread.
 class Factor {
  public:
   Factor(const Tensor& values, const Ids& ids, DType accumulator, int64_t heads)
-      : values_(values), ids_(ids), heads_(heads), width_(itemsize(accumulator)) {
+      : values_(values), heads_(heads), width_(itemsize(accumulator)) {
     const int64_t outer = values.shape()[0];
     const int64_t inner = values.shape()[2];
     const int64_t stored_width = itemsize(values.dtype());
     const bool is_dense = outer == 1 && (inner == 1 || values.strides()[2] == stored_width);
-    if (is_dense && ids.values.has_storage()) {
-      prefetched_ = std::min(inner * stored_width, kMostPrefetched);
-    }
+    if (ids.values.has_storage()) reader_.emplace(ids, kNoKey);
+    if (is_dense && reader_) prefetched_ = std::min(inner * stored_width, kMostPrefetched);
     if (is_dense && values.dtype() == accumulator) return;
     convert_ = converter(values.dtype(), accumulator);
     staged_ = allocate_memory(outer * inner, width_);
   }
 
   void read_keys(int64_t first, int64_t count) {
-    if (!ids_.values.has_storage()) {
-      for (int64_t i = 0; i < count; ++i) keys_[i] = first + i;
-      return;
-    }
-    const int64_t stride = ids_.values.strides()[0];
-    const std::byte* from = ids_.values.data<std::byte>() + first * stride;
-    visit_integer(ids_.values.dtype(), [&, rule = ids_.rule]<class Id>() {
-      for (int64_t i = 0; i < count; ++i) {
-        keys_[i] = rule.key(*reinterpret_cast<const Id*>(from + i * stride));
-      }
-    });
+    if (reader_) return reader_->read(first, count, keys_.data());
+    std::iota(keys_.begin(), keys_.begin() + count, first);
   }
 
-  bool is_dropped(int64_t i) const { return keys_[i] < 0; }
+  bool is_dropped(int64_t i) const { return keys_[i] == kNoKey; }
 
-  void prefetch(int64_t i) const {
+  HWY_INLINE void request(int64_t i) const {
     if (prefetched_ == 0 || is_dropped(i)) return;
     const std::byte* row = stored_row(i);
-    for (int64_t at = 0; at < prefetched_; at += kCacheLine) __builtin_prefetch(row + at);
-    __builtin_prefetch(row + prefetched_ - 1);
+    for (int64_t line = 0; line < prefetched_; line += kLineBytes) prefetch(row, line);
+    prefetch(row, prefetched_ - 1);
   }
 
   const void* row(int64_t i) const {
@@ -185,7 +187,7 @@ class Factor {
 
  private:
   const std::byte* stored_row(int64_t i) const {
-    return values_.data<std::byte>() + keys_[i] * values_.strides()[1];
+    return values_.data<std::byte>() + static_cast<int64_t>(keys_[i]) * values_.strides()[1];
   }
 
   /// From (outer, heads, depth) to (heads, outer, depth), in the longest runs that there are.
@@ -210,13 +212,13 @@ class Factor {
   }
 
   const Tensor& values_;
-  const Ids& ids_;
+  std::optional<KeyReader<uint64_t>> reader_;
   int64_t heads_;
   int64_t width_;
   int64_t prefetched_ = 0;
   Converter convert_ = nullptr;
   Memory staged_;
-  std::array<int64_t, kBatch + kMostAhead> keys_;
+  std::array<uint64_t, kBatch + kMostAhead> keys_;
 };
 
 void dot_range(const Dot& dot, int64_t begin, int64_t end) {
@@ -233,8 +235,8 @@ void dot_range(const Dot& dot, int64_t begin, int64_t end) {
     b.read_keys(first, known);
     for (int64_t i = 0; i < std::min(kBatch, known); ++i) {
       if (i + ahead < known) {
-        a.prefetch(i + ahead);
-        b.prefetch(i + ahead);
+        a.request(i + ahead);
+        b.request(i + ahead);
       }
       std::byte* out = dot.out.data<std::byte>() + (first + i) * out_bytes;
       if (a.is_dropped(i) || b.is_dropped(i)) {

@@ -10,6 +10,7 @@ import keyfold as kf
 torch = pytest.importorskip("torch")
 
 import torch_references as reference  # noqa: E402
+from keyfold._autograd import nonlinear, segments  # noqa: E402
 from torch_references import (  # noqa: E402
     assert_same_gradients,
     gradients,
@@ -17,8 +18,6 @@ from torch_references import (  # noqa: E402
     normal,
     with_ties,
 )
-
-from keyfold._autograd import nonlinear  # noqa: E402
 
 REDUCTIONS = ["sum", "mean", "prod", "min", "max", "logsumexp"]
 SCATTERS = ["none", "add", "mul", "min", "max"]
@@ -34,7 +33,8 @@ def check_derivatives(function, *inputs):
 @pytest.fixture(params=["whole", "tiled"])
 def tiling(request, monkeypatch):
     if request.param == "tiled":
-        monkeypatch.setattr(nonlinear, "_TILE_ELEMENTS", 1)
+        monkeypatch.setattr(nonlinear, "TILE_ELEMENTS", 1)
+        monkeypatch.setattr(segments, "TILE_ELEMENTS", 30)
         monkeypatch.setattr(nonlinear, "_LEAST_COLUMNS", 2)
 
 

@@ -60,5 +60,5 @@ def test_standard_nodes_for_any_size():
 
 def test_what_has_no_standard_form_is_named():
     model = Model(lambda x, _ids, _rows: kf.cumsum(x, decay=x)).eval()
-    with pytest.raises(torch.onnx.OnnxExporterError, match="decay has no standard ONNX form"):
+    with pytest.raises(torch.onnx.OnnxExporterError, match=r"keyfold\.cumulative"):
         torch.onnx.export(model, arguments(6, 9), verbose=False)

@@ -13,11 +13,11 @@ from keyfold import _core, _dispatch
 
 torch = pytest.importorskip("torch")
 
-import test_dot  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
-from torch_references import gradients, integers, normal  # noqa: E402
 
+import test_dot  # noqa: E402
 from keyfold._autograd import nonlinear  # noqa: E402
+from torch_references import gradients, integers, normal  # noqa: E402
 
 EDGES, NODES, WIDTH = 3000, 5, 40
 IDS, ROWS = integers(0, NODES, EDGES), integers(0, NODES, EDGES, seed=1)
@@ -70,7 +70,7 @@ def test_threads_and_tiles_change_no_bit(function, monkeypatch):
     for threads, tile in ((1, 1 << 20), (3, 1 << 20), (2, 1)):
         kf.set_num_threads(threads)
         torch.set_num_threads(threads)
-        monkeypatch.setattr(nonlinear, "_TILE_ELEMENTS", tile)
+        monkeypatch.setattr(nonlinear, "TILE_ELEMENTS", tile)
         results += gradients(function(x), [x])
     torch.set_num_threads(before)
     assert all(torch.equal(each, results[0]) for each in results[1:])
@@ -88,7 +88,7 @@ class LargestTensor(TorchDispatchMode):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "prod", "logsumexp"])
 def test_no_temporary_per_edge_and_column(reduce, monkeypatch):
-    monkeypatch.setattr(nonlinear, "_TILE_ELEMENTS", 1)
+    monkeypatch.setattr(nonlinear, "TILE_ELEMENTS", 1)
     x = normal(NODES, WIDTH)
     weights = normal(EDGES) if reduce in ("sum", "mean") else None
     result = kf.segment_reduce(x, IDS, reduce=reduce, rows=ROWS, weights=weights)

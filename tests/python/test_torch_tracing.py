@@ -7,6 +7,7 @@ import keyfold as kf
 torch = pytest.importorskip("torch")
 
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+
 from torch_references import gradients, integers, normal  # noqa: E402
 
 
@@ -18,7 +19,7 @@ def attention(x, ids, rows):
 def nonlinear(x, ids, rows):
     edges = kf.gather_elements(x[:, 0], rows[:, None])
     pooled = kf.segment_reduce(x, ids, len(x), "max", rows=rows)[:, 0]
-    spread = kf.segment_var(edges, ids, len(x)).nan_to_num()
+    spread = kf.segment_var(edges, ids, len(x))
     return pooled * spread * kf.unsorted_segment_prod(edges, ids, len(x))
 
 
@@ -38,7 +39,7 @@ def counts(x, ids, rows):
 
 
 def arguments(nodes=5, edges=11):
-    ids = torch.cat([integers(0, nodes, edges - 1), torch.tensor([nodes - 1])])
+    ids = torch.cat([integers(0, nodes, edges - nodes), torch.arange(nodes)])
     return normal(nodes, 2, 3), ids, integers(0, nodes, edges, seed=1)
 
 
@@ -70,8 +71,9 @@ def test_opcheck():
     with FirstCalls() as seen:
         for model in (attention, nonlinear, scatters, scans, counts):
             model(x, ids, rows).sum().backward()
-        kf.Plan.from_offsets(torch.tensor([0, 2, 3]))
-    assert len(seen.calls) == len([name for name in dir(torch.ops.keyfold) if name[0] != "_"]) - 1
+        assert kf.Plan.from_offsets(torch.tensor([0, 2, 3])).counts.tolist() == [2, 1]
+    names = {operator.overloadpacket.__name__ for operator in seen.calls}
+    assert names == set(torch.ops.keyfold)
     for operator, given in seen.calls.items():
         is_final = operator.__name__.startswith("share") or "backward" in operator.__name__
         inputs = [

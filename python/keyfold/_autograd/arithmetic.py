@@ -25,9 +25,13 @@ def times(a: Tensor, b: Tensor) -> Tensor:
     return torch.complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
-def attains(values: Tensor, extreme: Tensor) -> Tensor:
-    """Mark the values that tie for their minimum or maximum. Any NaN has become the extreme."""
-    return (values == extreme) | values.isnan()
+def mark_ties(extremes: Tensor, values: Tensor) -> Tensor:
+    """Overwrite each value's minimum or maximum with 1 if the value ties for it, else with 0.
+
+    Any NaN has become the extreme. Comparing in place is several times as fast as making bools.
+    """
+    values = values.detach()
+    return extremes.eq_(values).add_(values.clone().ne_(values))
 
 
 @sealed(

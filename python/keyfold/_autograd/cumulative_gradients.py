@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from . import operators
-from .arithmetic import accumulator, attains, cast, share, times
+from .arithmetic import accumulator, cast, mark_ties, share, times
 from .library import differentiate, sealed
 from .linear import sum_by
 
@@ -67,10 +67,9 @@ def _sum_to(values: Tensor, shape: torch.Size) -> Tensor:
 def _extreme(runs: _Runs, x: Tensor, grad: Tensor, reduce: str) -> Tensor:
     x = x.detach()
     best, earlier = runs.scan(x, reduce), runs.scan(x, reduce, exclusive=True)
-    hit = attains(x, best)
-    unchanged = attains(earlier, best).to(x.dtype)
-    ties = runs.scan(hit.to(x.dtype), "sum", decay=unchanged)
-    return runs.flow_back(share(grad, ties), unchanged).masked_fill(~hit, 0)
+    hits, unchanged = mark_ties(best.clone(), x), mark_ties(best, earlier)
+    ties = runs.scan(hits, "sum", decay=unchanged)
+    return runs.flow_back(share(grad, ties), unchanged) * hits
 
 
 def _logsumexp(runs: _Runs, x: Tensor, grad: Tensor) -> Tensor:

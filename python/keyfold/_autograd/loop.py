@@ -35,7 +35,7 @@ def scan(
 
 
 class _FusedScan(torch.autograd.Function):
-    """Runs fused, for the bits of a call without gradients; backward replays the body in PyTorch."""
+    """Runs fused, for the bits of a plain call. The backward pass replays the body in PyTorch."""
 
     @staticmethod
     def forward(ctx: Any, trace: Any, options: Any, n: int, m: int, *arrays: Any) -> Tensors:

@@ -1,8 +1,9 @@
 """Gradients of the reductions that are not linear, for segments and scatters alike.
 
 Each formula takes values shaped (outer, positions, inner), the result's gradient, and where a
-scatter's folds start. It returns the gradients of the values and of that start. Formulas see a few
-columns at a time, which bounds their temporaries; columns are independent, so no bit changes.
+scatter's folds start. It returns the gradients of the values and of that start. Most need one
+buffer, which becomes the gradient. Where it cannot, they see a few columns at a time, which bounds
+their temporaries; columns are independent, so no bit changes.
 """
 
 import math
@@ -13,13 +14,12 @@ import torch
 from torch import Tensor
 
 from . import operators
-from .arithmetic import accumulator, attains, cast, share, times
+from .arithmetic import accumulator, cast, mark_ties, share, times
 from .library import Function, sealed
-from .segments import Segments
+from .segments import TILE_ELEMENTS, Segments, position_tiles
 
 Gradients = tuple[Tensor, Tensor | None]
 
-_TILE_ELEMENTS = 1 << 20
 _LEAST_COLUMNS = 8  # Fewer would spend most of the time on reading ids.
 
 
@@ -29,13 +29,15 @@ def _extreme(
     best = segments.fold(x.detach(), reduce, math.inf if reduce == "min" else -math.inf)
     if start is not None:
         best = (torch.minimum if reduce == "min" else torch.maximum)(best, start.detach())
-    hit = attains(x, segments.spread(best))
-    ties = segments.fold(hit)
+    hits = segments.spread(best)
+    for tile in position_tiles(hits):
+        mark_ties(hits[:, tile], x[:, tile])
+    ties = segments.fold(hits)
     if start is None:
-        return segments.spread(share(grad, ties)).masked_fill_(~hit, 0), None
-    start_hit = attains(start, best)
-    each = share(grad, ties + start_hit)
-    return segments.spread(each).masked_fill_(~hit, 0), each.masked_fill(~start_hit, 0)
+        return segments.scale(hits, share(grad, ties)), None
+    start_hits = mark_ties(best, start)
+    each = share(grad, ties + start_hits)
+    return segments.scale(hits, each), each * start_hits
 
 
 def _product(segments: Segments, x: Tensor, grad: Tensor, start: Tensor | None) -> Gradients:
@@ -53,7 +55,7 @@ def _product(segments: Segments, x: Tensor, grad: Tensor, start: Tensor | None) 
 
 
 def _logsumexp(segments: Segments, x: Tensor, grad: Tensor, _start: None) -> Gradients:
-    return segments.spread(grad).mul_(segments.softmax(x)), None
+    return segments.scale(segments.softmax(x), grad), None
 
 
 def _softmax(segments: Segments, result: Tensor, grad: Tensor, _start: None) -> Gradients:
@@ -68,7 +70,7 @@ def _variance(
     scale = (2 * grad / divisors.masked_fill(undefined, 1)).masked_fill(undefined, 0)
     deviations = segments.spread(-segments.fold(x, "mean")).add_(x)
     deviations.masked_fill_(~segments.kept[:, None], 0)
-    return segments.spread(scale).mul_(deviations), None
+    return segments.scale(deviations, scale), None
 
 
 def _formula(name: str, correction: float) -> Function:
@@ -85,7 +87,7 @@ def _formula(name: str, correction: float) -> Function:
 
 
 def _tiles(outer: int, positions: int, inner: int) -> Iterator[tuple[slice, slice, slice]]:
-    columns = max(_LEAST_COLUMNS, _TILE_ELEMENTS // max(positions, 1))
+    columns = max(_LEAST_COLUMNS, TILE_ELEMENTS // max(positions, 1))
     slabs = max(columns // max(inner, 1), 1)
     for first in range(0, outer, slabs):
         for column in range(0, inner, columns):
@@ -115,10 +117,11 @@ def fold_backward(
     """Return the gradients of `x` and `start` under the reduction `name`."""
     formula = _formula(name, correction)
     working = accumulator(x.dtype, grad.dtype)
-    tiles = list(_tiles(x.shape[0], ids.numel(), x.shape[2]))
+    fits = rows is None and x.dtype == working and formula is not _product
+    tiles = [...] if fits else list(_tiles(x.shape[0], ids.numel(), x.shape[2]))
     segments = Segments(ids, num_segments, planned)
     sources = None if rows is None else Segments(rows, x.shape[1]).only(segments.kept)
-    if len(tiles) > 1:
+    if len(tiles) > 1 or x.shape[2] > 1:  # Single values fold faster without a Plan.
         segments, sources = segments.grouped(), sources and sources.grouped()
 
     def run(*parts: Tensor | None) -> tuple[Tensor, Tensor]:

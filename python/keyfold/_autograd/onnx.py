@@ -2,16 +2,17 @@
 
 Every reduction becomes a ScatterElements, since ONNX Runtime's ScatterND loses updates when it runs
 on several threads. An invalid index is sent one row past the end: the runtime rejects it there,
-unless `invalid="drop"` has added that row.
+unless `invalid="drop"` has added that row. A call with no standard form stays keyfold's
+operator, which the exporter then names in its error.
 """
 
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import places, shapes
+from . import operators, places, shapes
 from .segments import in_range
 
 _SCATTERS = {
@@ -24,14 +25,7 @@ _SCATTERS = {
 }
 
 
-def _refuse(where: str, what: str) -> NoReturn:
-    raise NotImplementedError(f"{where}: {what} has no standard ONNX form; see the PyTorch guide")
-
-
-def __getattr__(name: str) -> NoReturn:
-    if name in ("bincount", "segment_var"):
-        _refuse(name, "this operator")
-    raise AttributeError(name)
+segment_var, bincount = operators.segment_var, operators.bincount
 
 
 def _along(vector: Tensor, like: Tensor, axis: int) -> Tensor:
@@ -91,10 +85,8 @@ def _working(dtype: torch.dtype) -> torch.dtype:
 
 def segment_reduce(*arguments: Any) -> Tensor:
     x, ids, count, planned, reduce, axis, rows, weights, fill, _, invalid = arguments
-    if reduce not in (*_SCATTERS, "mean"):
-        _refuse("segment_reduce", f'reduce="{reduce}"')
-    if count is None:
-        _refuse("segment_reduce", "a call without num_segments")
+    if reduce not in (*_SCATTERS, "mean") or count is None:
+        return operators.segment_reduce(*arguments)
     dtype = shapes.segment_reduce(*arguments).dtype
     first, last = shapes.covered_axes(x.dim(), ids, axis, rows)
     keys, drop = _keys(ids, count), planned or invalid == "drop"
@@ -125,7 +117,7 @@ def unsorted_segment(x: Tensor, ids: Tensor, count: int, planned: bool, reduce: 
 def segment_softmax(*arguments: Any) -> Tensor:
     x, ids, count, planned, axis, invalid = arguments
     if count is None:
-        _refuse("segment_softmax", "a call without num_segments")
+        return operators.segment_softmax(*arguments)
     dtype = shapes.segment_softmax(*arguments).dtype
     first, last = shapes.covered_axes(x.dim(), ids, axis, None)
     keys, drop = _keys(ids, count), planned or invalid == "drop"
@@ -200,7 +192,7 @@ def int_bincount(x: Tensor, low: int, high: int, dtype: torch.dtype | None, inva
 def cumulative(*arguments: Any) -> Tensor:
     x, reduce, axis, exclusive, reverse, segments, decay, _ = arguments
     if reduce not in ("sum", "add") or segments is not None or decay is not None:
-        _refuse("cumulative", "anything but a sum without segments and decay")
+        return operators.cumulative(*arguments)
     dtype = shapes.cumulative(*arguments).dtype
     values = x.to(_working(torch.promote_types(x.dtype, dtype)))
     total = torch.onnx.ops.symbolic(

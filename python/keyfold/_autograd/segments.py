@@ -8,6 +8,15 @@ from torch import Tensor
 
 from . import operators, plans
 
+TILE_ELEMENTS = 1 << 20
+"""A temporary of this size stays in the cache, and is worth the Python around it."""
+
+
+def position_tiles(values: Tensor) -> list[slice]:
+    outer, positions, inner = values.shape
+    step = max(TILE_ELEMENTS // max(outer * inner, 1), 1)
+    return [slice(first, first + step) for first in range(0, positions, step)]
+
 
 def in_range(ids: Tensor, limit: int) -> Tensor:
     ids = ids.long()
@@ -16,7 +25,7 @@ def in_range(ids: Tensor, limit: int) -> Tensor:
 
 @dataclasses.dataclass
 class Segments:
-    """Ids of any shape, for values shaped (outer, positions, inner). Any out of range is dropped."""
+    """Ids of any shape, for values shaped (outer, positions, inner). Bad ones are dropped."""
 
     ids: Tensor
     count: int
@@ -64,6 +73,14 @@ class Segments:
     def spread(self, results: Tensor) -> Tensor:
         """Give each position its segment's result, or 0."""
         return operators.take(results, self.flat, 1)
+
+    def scale(self, values: Tensor, results: Tensor) -> Tensor:
+        """Multiply each position by its segment's result, in place unless autograd is recording."""
+        if torch.is_grad_enabled():
+            return values * self.spread(results)
+        for tile in position_tiles(values):
+            values[:, tile].mul_(operators.take(results, self.flat[tile], 1))
+        return values
 
     def _operands(self, values: Tensor) -> tuple[Tensor, Tensor, int, bool]:
         shaped = values.reshape(values.shape[0], *self.ids.shape, values.shape[2])
