@@ -1,0 +1,169 @@
+"""torch_scatter's index tensors and pointers as keyfold's ids."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..._count import int_bincount
+from ..._plan import Plan
+from ..._scatter import gather_elements, scatter_elements
+from ..._segment import segment_reduce, segment_softmax
+from ..._torch_indices import check_integers, extremes, varying_axes
+
+
+def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
+    """Expand `src` like `other`: a vector lies along `dim`, anything else on the leading axes."""
+    before = dim % other.dim() if src.dim() == 1 else 0
+    after = other.dim() - src.dim() - before
+    return src.reshape([1] * before + list(src.shape) + [1] * after).expand(other.shape)
+
+
+def check_dim(where: str, dim: int, src: Tensor) -> int:
+    if not -src.ndim <= dim < src.ndim:
+        raise IndexError(
+            f"{where}: dim is {dim} but src has rank {src.ndim}; "
+            f"it must lie in [{-src.ndim}, {src.ndim})"
+        )
+    return int(dim % src.ndim)
+
+
+def last_axis(where: str, argument: str, index: Tensor, src: Tensor) -> int:
+    if not 0 < index.ndim <= src.ndim:
+        raise ValueError(
+            f"{where}: {argument} has rank {index.ndim}; it must have from 1 to {src.ndim} axes, "
+            "as many as src at most"
+        )
+    return int(index.ndim - 1)
+
+
+def check_range(where: str, index: Tensor, size: int) -> None:
+    low, high = extremes(index)
+    if low < 0 or high >= size:
+        position = ((index < 0) | (index >= size)).nonzero()[0].tolist()
+        value = int(index[tuple(position)])
+        raise IndexError(f"{where}: index{position} is {value}; it must lie in [0, {size})")
+
+
+def check_out(where: str, out: Tensor | None, shape: tuple[int, ...], src: Tensor) -> None:
+    if out is not None and out.shape != shape:
+        raise ValueError(f"{where}: out has the shape {tuple(out.shape)}; it must be {shape}")
+    if out is not None and (out.dtype, out.device) != (src.dtype, src.device):
+        raise TypeError(
+            f"{where}: out is {out.dtype} on {out.device}; "
+            f"it must be {src.dtype} on {src.device}, as src is"
+        )
+
+
+def resized(shape: tuple[int, ...], dim: int, length: int) -> tuple[int, ...]:
+    return (*shape[:dim], length, *shape[dim + 1 :])
+
+
+def spread(where: str, argument: str, index: Tensor, shape: tuple[int, ...], dim: int) -> Tensor:
+    """Give `index` the rank of `shape`, and length 1 on every axis along which it is constant."""
+    check_integers(where, argument, index)
+    before = dim if index.ndim == 1 else 0
+    lengths = [1] * before + list(index.shape) + [1] * (len(shape) - index.ndim - before)
+    if len(lengths) > len(shape) or any(
+        have not in (1, want) for have, want in zip(lengths, shape, strict=False)
+    ):
+        raise ValueError(
+            f"{where}: {argument} has the shape {tuple(index.shape)}; it must broadcast to "
+            f"{tuple(shape)}, a vector along axis {dim} and any other along the leading axes"
+        )
+    index = index.reshape(lengths).expand(resized(tuple(lengths), dim, shape[dim]))
+    kept = {dim, *varying_axes(index)}
+    return index[tuple(slice(None if axis in kept else 1) for axis in range(index.ndim))]
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Where each element of a source goes along `dim`, in a result of that `shape`.
+
+    `ids` covers the axes from `first` to `last` along which the index varies, and numbers the
+    places on those axes of the result. For a column that is the index itself, so rows move whole.
+    """
+
+    ids: Tensor | Plan
+    first: int
+    last: int
+    dim: int
+    shape: tuple[int, ...]
+    index: Tensor | None = None  # As `spread` returns it.
+    invalid: str = "raise"
+
+    @classmethod
+    def of_index(
+        cls,
+        where: str,
+        src: Tensor,
+        index: Tensor,
+        dim: int,
+        out: Tensor | None,
+        dim_size: int | None,
+    ) -> "Segments":
+        dim = check_dim(where, dim, src)
+        shaped = spread(where, "index", index, src.shape, dim)
+        if out is not None and out.ndim == src.ndim:
+            dim_size = out.shape[dim]
+        size = max(extremes(shaped)[1] + 1, 0) if dim_size is None else int(dim_size)
+        shape = resized(src.shape, dim, size)
+        check_out(where, out, shape, src)
+        # A reduction checks a column itself; a scatter would wrap it, and flat ids would alias.
+        if out is not None or shaped.numel() != src.shape[dim]:
+            check_range(where, shaped, size)
+        return cls.of_spread(shaped, dim, shape)
+
+    @classmethod
+    def of_spread(cls, index: Tensor, dim: int, shape: tuple[int, ...]) -> "Segments":
+        axes = [axis for axis, length in enumerate(index.shape) if length != 1 or axis == dim]
+        first, last = axes[0], axes[-1] + 1
+        ids = index.reshape(index.shape[first:last])
+        if last - first > 1:
+            ids = ids.long() * math.prod(shape[dim + 1 : last])
+            for axis in set(range(first, last)) - {dim}:
+                steps = torch.arange(shape[axis], device=ids.device)
+                steps = steps * math.prod(shape[axis + 1 : last])
+                ids = ids + steps.view([shape[axis]] + [1] * (last - 1 - axis))
+        return cls(ids, first, last, dim, shape, index)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape[self.first : self.last])
+
+    def reduce(self, src: Tensor, reduce: str) -> Tensor:
+        flat = segment_reduce(
+            src, self.ids, self.count, reduce, axis=self.first, invalid=self.invalid
+        )
+        return flat if flat.shape == self.shape else flat.reshape(self.shape)
+
+    def softmax(self, src: Tensor) -> Tensor:
+        return segment_softmax(src, self.ids, self.count, axis=self.first)
+
+    def sizes(self) -> Tensor:
+        """Return how many elements each segment has, in a shape that broadcasts to the result."""
+        ids = self.ids
+        counts = ids.counts if isinstance(ids, Plan) else int_bincount(ids, 0, self.count, "int64")
+        return counts.view(
+            self.shape[self.first : self.last] + (1,) * (len(self.shape) - self.last)
+        )
+
+    def positions(self, src: Tensor, reduce: str) -> Tensor:
+        """Return where along `dim` each first "min" or "max" is; `src`'s length if nowhere."""
+        length = src.shape[self.dim]
+        flat = self.reduce(src.detach(), f"arg{reduce}")
+        empty = flat < 0
+        if self.last - self.first > 1 and src.numel() > 0:
+            flat = flat // math.prod(src.shape[self.dim + 1 : self.last]) % length
+        return flat.masked_fill_(empty, length)
+
+    def fold_onto(self, start: Tensor, src: Tensor, reduce: str) -> Tensor:
+        assert self.index is not None
+        return scatter_elements(start, self.index.expand(src.shape), src, reduce, axis=self.dim)
+
+    def gather(self, result: Tensor) -> Tensor:
+        """Return, for each element of the source, its segment's element of `result`."""
+        assert self.index is not None
+        shape = resized(self.shape, self.dim, self.index.shape[self.dim])
+        return gather_elements(result, self.index.expand(shape), axis=self.dim)
