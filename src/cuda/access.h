@@ -43,10 +43,34 @@ __device__ __noinline__ void store_as(void* to, DType dtype, T value) {
   with_element(dtype, [&]<class E>(E) { *static_cast<E*>(to) = convert<E>(value); });
 }
 
-/// Elements that move in one access, of at most 16 bytes.
+/// The DType of an element type that kernels compute in or read in packs.
+template <class T>
+__host__ __device__ constexpr DType dtype_tag() {
+  if constexpr (kIsHalf<T>) {
+    return std::is_same_v<T, Float16> ? DType::Float16 : DType::BFloat16;
+  } else if constexpr (kIsComplex<T>) {
+    return sizeof(T) == 8 ? DType::Complex64 : DType::Complex128;
+  } else if constexpr (std::is_same_v<T, Bool8>) {
+    return DType::Bool;
+  } else {
+    return dtype_of<T>();
+  }
+}
+
+/// Elements that move together, up to 16 bytes in each access.
 template <class T, int kSize>
-struct alignas(sizeof(T) * kSize) Pack {
+struct alignas(sizeof(T) * kSize < 16 ? sizeof(T) * kSize : 16) Pack {
   T at[kSize];
+};
+
+/// A row-major position among (outer, length, inner).
+struct Place {
+  __device__ Place(int64_t position, int64_t length, int64_t inner)
+      : o(position / inner / length), i(position / inner % length), j(position % inner) {}
+
+  int64_t o;
+  int64_t i;
+  int64_t j;
 };
 
 /// A tensor of three axes with any strides. `data` is null if it has no storage.
@@ -63,11 +87,14 @@ struct Cube {
   }
   template <class T>
   __device__ T load(int64_t o, int64_t i, int64_t j) const {
-    return load_as<T>(at(o, i, j), dtype);
+    const void* const from = at(o, i, j);
+    return dtype == dtype_tag<T>() ? *static_cast<const T*>(from) : load_as<T>(from, dtype);
   }
   template <class T>
   __device__ void store(int64_t o, int64_t i, int64_t j, T value) const {
-    store_as(at(o, i, j), dtype, value);
+    void* const to = at(o, i, j);
+    if (dtype != dtype_tag<T>()) return store_as(to, dtype, value);
+    *static_cast<T*>(to) = value;
   }
 
   std::byte* data = nullptr;
@@ -85,17 +112,32 @@ struct Integers {
 
   /// A UInt64 past 2^63 comes back negative.
   __device__ __forceinline__ int64_t operator[](int64_t i) const {
-    return data == nullptr ? i : read(data + i * stride, dtype);
+    int64_t one[] = {i};
+    look_up(one);
+    return one[0];
   }
 
-  __device__ __forceinline__ static int64_t read(const void* from, DType dtype) {
-    if (dtype == DType::Int64 || dtype == DType::UInt64) return *static_cast<const int64_t*>(from);
-    if (dtype == DType::Int32) return *static_cast<const int32_t*>(from);
-    if (dtype == DType::UInt32) return *static_cast<const uint32_t*>(from);
-    if (dtype == DType::Int16) return *static_cast<const int16_t*>(from);
-    if (dtype == DType::UInt16) return *static_cast<const uint16_t*>(from);
-    const int byte = *static_cast<const uint8_t*>(from);
-    return dtype == DType::Int8 && byte >= 128 ? byte - 256 : byte;
+  /// Replaces each index by its element. The type is tested once, so that the loads overlap.
+  template <int kSize>
+  __device__ __forceinline__ void look_up(int64_t (&indices)[kSize]) const {
+    if (data == nullptr) return;
+    if (dtype == DType::Int64 || dtype == DType::UInt64) return look_up_as<int64_t>(indices);
+    if (dtype == DType::UInt32) return look_up_as<uint32_t>(indices);
+    if (dtype == DType::Int32) return look_up_as<int32_t>(indices);
+    if (dtype == DType::Int16 || dtype == DType::UInt16) {
+      look_up_as<uint16_t>(indices);
+    } else {
+      look_up_as<uint8_t>(indices);
+    }
+    const int64_t sign = dtype == DType::Int8 ? 0x80 : (dtype == DType::Int16 ? 0x8000 : 0);
+#pragma unroll
+    for (int64_t& index : indices) index = (index ^ sign) - sign;
+  }
+
+  template <class T, int kSize>
+  __device__ __forceinline__ void look_up_as(int64_t (&indices)[kSize]) const {
+#pragma unroll
+    for (int64_t& index : indices) index = *reinterpret_cast<const T*>(data + index * stride);
   }
 
   const std::byte* data = nullptr;

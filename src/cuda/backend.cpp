@@ -16,22 +16,23 @@ class CudaBackend final : public Backend {
   }
   void copy(const Tensor& from, const Tensor& to) const override { cuda::copy(queue(), from, to); }
   void transfer(const Tensor& from, const Tensor& to) const override {
-    const bool between_gpus = from.device().kind == to.device().kind;
-    if (between_gpus && from.device() != to.device()) {
-      // A stream belongs to one GPU, so the other one has to be at rest.
-      const DeviceGuard guard(from.device().index == gpu_ ? to.device().index
-                                                          : from.device().index);
-      check(cudaDeviceSynchronize());
+    const int64_t bytes = to.size() * itemsize(to.dtype());
+    if (from.device().kind != to.device().kind || from.device() == to.device()) {
+      return queue().copy_and_wait(from.data(), to.data(), bytes);
     }
-    queue().copy_and_wait(from.data(), to.data(), to.size() * itemsize(to.dtype()));
+    // One GPU's pool is not mapped on another, so the bytes pass through the host.
+    const Tensor staged = Tensor::empty(to.shape(), to.dtype());
+    Queue(from.device().index).copy_and_wait(from.data(), staged.data(), bytes);
+    Queue(to.device().index).copy_and_wait(staged.data(), to.data(), bytes);
   }
   void fill(const Tensor& to, const Element& value) const override {
     cuda::fill(queue(), to, value);
   }
 
   int64_t largest_key(const Ids& ids) const override { return cuda::largest_key(queue(), ids); }
-  // Looking would mean waiting for the GPU.
-  bool may_be_out_of_range(const Ids& /*ids*/) const override { return true; }
+  bool may_be_out_of_range(const Ids& ids) const override {
+    return cuda::may_be_out_of_range(queue(), ids);
+  }
   Tensor locate(const Tuples& tuples) const override { return cuda::locate(queue(), tuples); }
   void drop_with_rows(const Tensor& keys, const Ids& rows) const override {
     cuda::drop_with_rows(queue(), keys, rows);

@@ -39,19 +39,10 @@ struct ConvertElement {
 template <class Word>
 struct FillWord {
   Word* to;
-  Word words[2];  ///< An element of 16 bytes may be aligned to 8 only.
+  Word word;
 
-  __device__ void operator()(int64_t index) const { to[index] = words[index % 2]; }
+  __device__ void operator()(int64_t index) const { to[index] = word; }
 };
-
-/// The widest word that the start of every run along the last axis is aligned to.
-int64_t run_alignment(const Tensor& tensor, int axes) {
-  int64_t word = common_word({address_of(tensor.data())});
-  for (int axis = 0; axis < axes; ++axis) {
-    if (tensor.shape()[axis] > 1) word = common_word({word, tensor.strides()[axis]});
-  }
-  return word;
-}
 
 void move_bytes(const Queue& queue, const Tensor& from, const Tensor& to) {
   int axes = to.rank();
@@ -87,7 +78,8 @@ void convert_aligned(const Queue& queue, const Tensor& from, const Tensor& to) {
 }  // namespace
 
 void copy(const Queue& queue, const Tensor& from, const Tensor& to) {
-  if (to.size() == 0) return;
+  if (to.size() == 0 || same_view(from, to)) return;
+  queue.use(from);
   if (from.dtype() == to.dtype()) return move_bytes(queue, from, to);
   const Tensor source = is_aligned(from) ? from : queue.temporary(from.shape(), from.dtype());
   const Tensor target = is_aligned(to) ? to : queue.temporary(to.shape(), to.dtype());
@@ -99,14 +91,10 @@ void copy(const Queue& queue, const Tensor& from, const Tensor& to) {
 void fill(const Queue& queue, const Tensor& to, const Element& value) {
   const int64_t width = itemsize(to.dtype());
   if (value.is_zero()) return queue.set_bytes(to.data(), 0, to.size() * width);
-  Element repeated[2];
-  for (int byte = 0; byte < 32; ++byte) {
-    repeated[byte / 16].bytes[byte % 16] = value.bytes[byte % width];
-  }
+  const Element repeated = repeat_element(value, to.dtype());
   visit_word(common_word({address_of(to.data()), to.size() * width}), [&]<class Word>() {
-    FillWord<Word> body = {to.data<Word>()};
-    memcpy(body.words, repeated, sizeof(body.words));
-    for_each(queue, to.size() * width / sizeof(Word), body);
+    for_each(queue, to.size() * width / sizeof(Word),
+             FillWord<Word>{to.data<Word>(), repeated.as<Word>()});
   });
 }
 

@@ -44,6 +44,26 @@ const Machine& machine() {
   return found;
 }
 
+/// From the driver, which is found at run time: linking it would stop keyfold loading without one.
+struct ContextCalls {
+  int (*get)(void** context) = find<int(void**)>("cuCtxGetCurrent");
+  int (*set)(void* context) = find<int(void*)>("cuCtxSetCurrent");
+
+  template <class Function>
+  static Function* find(const char* name) {
+    constexpr unsigned kDriverVersion = 12000;
+    void* found = nullptr;
+    check(cudaGetDriverEntryPointByVersion(name, &found, kDriverVersion, cudaEnableDefault));
+    if (found == nullptr) fail<Error>("the NVIDIA driver lacks ", name, "; update it");
+    return reinterpret_cast<Function*>(found);
+  }
+};
+
+const ContextCalls& context_calls() {
+  static const ContextCalls calls;
+  return calls;
+}
+
 }  // namespace
 
 void check(cudaError_t status) {
@@ -71,15 +91,14 @@ const DeviceTraits& traits_of(int gpu) {
   return machine().traits[gpu];
 }
 
-// Setting the device is never skipped: on a new thread it also binds the context.
-DeviceGuard::DeviceGuard(int gpu) : gpu_(gpu) {
-  check(cudaGetDevice(&previous_));
+// The context is restored, not the device: on a thread that had none, going back to device 0 would
+// make a context there, which takes hundreds of megabytes.
+DeviceGuard::DeviceGuard(int gpu) {
+  context_calls().get(&previous_context_);
   check(cudaSetDevice(gpu));
 }
 
-DeviceGuard::~DeviceGuard() {
-  if (previous_ != gpu_) cudaSetDevice(previous_);
-}
+DeviceGuard::~DeviceGuard() { context_calls().set(previous_context_); }
 
 cudaGraph_t capturing_graph(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;

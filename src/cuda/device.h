@@ -31,8 +31,7 @@ class DeviceGuard {
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  int gpu_;
-  int previous_ = 0;
+  void* previous_context_ = nullptr;
 };
 
 /// While it lives, this thread may allocate and wait although some stream is being captured.

@@ -18,8 +18,15 @@ inline constexpr unsigned kWholeWarp = 0xffffffff;
 inline constexpr int64_t kMostBlocks = 0x7fffffff;
 inline constexpr int kPlainSharedBytes = 48 * 1024;  ///< More has to be asked for.
 
+/// How many blocks should fit a multiprocessor, if a kernel says. Left to itself, the compiler
+/// saves registers by issuing loads one at a time.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::kThreads)
+inline constexpr int kResidentBlocks = 0;
+template <class Kernel>
+requires(Kernel::kResident > 0) inline constexpr int kResidentBlocks<Kernel> = Kernel::kResident;
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::kThreads, kResidentBlocks<Kernel>)
     run_kernel(const __grid_constant__ Kernel kernel) {
   kernel();
 }

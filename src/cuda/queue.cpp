@@ -10,22 +10,16 @@ Queue::Queue(int gpu) : traits_(traits_of(gpu)), guard_(gpu), stream_(gpu, Strea
   collect_parked(stream_);
 }
 
-Tensor Queue::wrap(const Shape& shape, DType dtype, decltype(allocate_scratch)& allocator) const {
+Tensor Queue::allocate(const Shape& shape, DType dtype, Lifetime lifetime) const {
   int64_t bytes = 0;
   if (__builtin_mul_overflow(element_count(shape), itemsize(dtype), &bytes)) {
     fail<MemoryError>("cannot allocate ", dtype, " of shape ", shape, "; use a smaller size");
   }
-  const std::shared_ptr<void> memory = allocator(stream_, bytes);
+  const std::shared_ptr<void> memory = lifetime == Lifetime::Call
+                                           ? allocate_scratch(stream_, bytes)
+                                           : allocate_lasting(stream_, bytes);
   return Tensor::borrow(memory.get(), shape, dtype,
                         {.device = {DeviceKind::Cuda, stream_.gpu}, .owner = memory});
-}
-
-Tensor Queue::temporary(const Shape& shape, DType dtype) const {
-  return wrap(shape, dtype, allocate_scratch);
-}
-
-Tensor Queue::allocate(const Shape& shape, DType dtype) const {
-  return wrap(shape, dtype, allocate_lasting);
 }
 
 void Queue::use(const Tensor& tensor) const {
@@ -44,7 +38,7 @@ void Queue::copy_and_wait(const void* from, void* to, int64_t bytes) const {
   if (stream_.graph != nullptr) {
     fail<ValueError>(
         "this call has to wait for the GPU, which a graph capture forbids; pass GPU arrays, a "
-        "size, and invalid=\"drop\" or a Plan");
+        "size and invalid=\"drop\"");
   }
   const RelaxedCapture relaxed;
   copy_bytes(from, to, bytes);

@@ -13,6 +13,8 @@ namespace keyfold::cuda {
 template <class T>
 using Scratch = std::shared_ptr<T>;
 
+enum class Lifetime : uint8_t { Call, Lasting };
+
 class Queue {
  public:
   explicit Queue(int gpu);
@@ -25,10 +27,11 @@ class Queue {
   Scratch<T> scratch(int64_t count) const {
     return std::static_pointer_cast<T>(allocate_scratch(stream_, count * sizeof(T)));
   }
-  /// A row-major tensor in scratch memory.
-  Tensor temporary(const Shape& shape, DType dtype) const;
-  /// A row-major tensor that may outlive the call.
-  Tensor allocate(const Shape& shape, DType dtype) const;
+  /// A row-major tensor, which may outlive the call only if it is lasting.
+  Tensor allocate(const Shape& shape, DType dtype, Lifetime lifetime = Lifetime::Lasting) const;
+  Tensor temporary(const Shape& shape, DType dtype) const {
+    return allocate(shape, dtype, Lifetime::Call);
+  }
 
   /// Keeps a tensor that was made on another stream from being reused too early for this one.
   void use(const Tensor& tensor) const;
@@ -47,8 +50,6 @@ class Queue {
   }
 
  private:
-  Tensor wrap(const Shape& shape, DType dtype, decltype(allocate_scratch)& allocator) const;
-
   const DeviceTraits& traits_;
   DeviceGuard guard_;
   Stream stream_;

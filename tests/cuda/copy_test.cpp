@@ -6,14 +6,12 @@ namespace {
 
 using GpuCopy = GpuTest;
 
-constexpr int kComputedTypes = static_cast<int>(DType::Complex128) + 1;
-
 TEST_F(GpuCopy, ConvertsBetweenAllTypes) {
-  for (int from = 0; from < kComputedTypes; ++from) {
-    const Tensor x = random_values({300}, static_cast<DType>(from), from);
-    for (int to = 0; to < kComputedTypes; ++to) {
-      EXPECT_TRUE(agrees_with_cpu([&](Device on) { return x.to(on).to(static_cast<DType>(to)); }))
-          << from << " to " << to;
+  for (const DType from : computed_types()) {
+    const Tensor x = random_values({300}, from, 0);
+    for (const DType to : computed_types()) {
+      EXPECT_TRUE(agrees_with_cpu([&](Device on) { return x.to(on).to(to); }))
+          << name(from) << " to " << name(to);
     }
   }
 }

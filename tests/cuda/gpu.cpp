@@ -25,6 +25,24 @@ Tensor random_values(const Shape& shape, DType dtype, uint64_t seed) {
   return values.to(dtype);
 }
 
+Tensor random_ids(const Shape& shape, int64_t low, int64_t high, uint64_t seed, bool skewed) {
+  std::mt19937_64 random(seed);
+  Tensor ids = Tensor::empty(shape, DType::Int64);
+  for (int64_t i = 0; i < ids.size(); ++i) {
+    const auto uniform = static_cast<int64_t>(random() % (high - low));
+    ids.data<int64_t>()[i] = low + (skewed ? uniform >> (random() % 24) : uniform);
+  }
+  return ids;
+}
+
+std::vector<DType> computed_types() {
+  std::vector<DType> types;
+  for (int index = 0; !is_float8(static_cast<DType>(index)); ++index) {
+    types.push_back(static_cast<DType>(index));
+  }
+  return types;
+}
+
 testing::AssertionResult same_bits(const Tensor& expected, const Tensor& actual) {
   if (expected.spec() != actual.spec()) {
     return testing::AssertionFailure() << join_text("expected ", expected.dtype(), expected.shape(),
@@ -56,6 +74,21 @@ testing::AssertionResult agrees_with_cpu(const std::function<Tensor(Device)>& co
   const Tensor actual = compute(kGpu);
   if (actual.device() != kGpu) return testing::AssertionFailure() << "the result left the GPU";
   return same_bits(compute(Device{}), actual);
+}
+
+testing::AssertionResult rejects_like_cpu(const std::function<void(Device)>& compute) {
+  const auto message = [&](Device on) -> std::string {
+    try {
+      compute(on);
+    } catch (const IndexError& error) {
+      return error.what();
+    }
+    return join_text("no error on ", on);
+  };
+  const std::string expected = message(Device{});
+  const std::string actual = message(kGpu);
+  if (expected == actual) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << actual << ", not " << expected;
 }
 
 }  // namespace keyfold

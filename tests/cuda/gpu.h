@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "keyfold/runtime.h"
 #include "keyfold/tensor.h"
@@ -23,10 +24,20 @@ class GpuTest : public testing::Test {
 /// Seeded values of that type on the CPU; floats span several magnitudes, so that order shows.
 Tensor random_values(const Shape& shape, DType dtype, uint64_t seed);
 
+/// Seeded Int64 ids in [low, high) on the CPU. If skewed, small ones are far more frequent.
+Tensor random_ids(const Shape& shape, int64_t low, int64_t high, uint64_t seed,
+                  bool skewed = false);
+
+/// The types that operators compute with.
+std::vector<DType> computed_types();
+
 /// Whether two tensors, on any devices, have one shape and type and the same bits but for NaNs'.
 testing::AssertionResult same_bits(const Tensor& expected, const Tensor& actual);
 
 /// Runs `compute` for the CPU and for the GPU, and compares the results.
 testing::AssertionResult agrees_with_cpu(const std::function<Tensor(Device)>& compute);
+
+/// The same for a computation that must throw IndexError, whose messages are compared.
+testing::AssertionResult rejects_like_cpu(const std::function<void(Device)>& compute);
 
 }  // namespace keyfold

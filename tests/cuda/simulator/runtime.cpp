@@ -135,6 +135,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*gpu*/) {
 cudaError_t cudaGetDevice(int* gpu) { return answer(gpu, current_gpu); }
 cudaError_t cudaSetDevice(int gpu) { return answer(&current_gpu, gpu); }
 
+// A GPU's context is its default stream.
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/) {
+  const auto get = [](void** context) -> int { return answer(context, Use().operator->()); };
+  const auto set = [](void* context) -> int {
+    return cudaSetDevice(static_cast<cudaStream_t>(context)->gpu);
+  };
+  const bool getting = strcmp(name, "cuCtxGetCurrent") == 0;
+  return answer(function, getting ? reinterpret_cast<void*>(+get) : reinterpret_cast<void*>(+set));
+}
+
 cudaError_t cudaDeviceSynchronize() {
   const Use use;
   if (machine.captures > 0) return cudaErrorStreamCaptureUnsupported;
