@@ -1,1 +1,110 @@
-__all__: list[str] = []
+"""Loops over time with any body."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._arrays import Array
+from ._dispatch import route_loop
+from ._fuse import Fused, PlainSpec, Trace, as_tuple, describe
+from ._spec import Spec
+
+__all__ = ["fuse", "scan"]
+
+Body = Callable[..., Any]
+
+
+def scan(
+    body: Body,
+    states: Sequence[Array],
+    inputs: Sequence[Array],
+    *,
+    input_axes: int | Sequence[int] = 0,
+    input_reverse: bool | Sequence[bool] = False,
+    output_axes: int | Sequence[int] = 0,
+    output_reverse: bool | Sequence[bool] = False,
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """Run `body` once for each position along the inputs, and stack what it emits.
+
+    Each option is one value, or a list with one for each input or output.
+
+    Args:
+        body: `body(*states, *slices)` returns `(*new_states, *emitted)`. Every value keeps its
+            shape and type from step to step. A body from `fuse` runs natively. With zero steps a
+            plain body is called once on zeros, only to learn what it emits.
+        states: A tuple or list of initial states, perhaps empty. A lone array stands for one.
+        inputs: A tuple or list of sequences of one length. A lone array stands for one.
+        input_axes: The axis of an input along which the steps lie.
+        input_reverse: Whether an input is read from its end.
+        output_axes: The new axis of an output.
+        output_reverse: Whether an output is written from its end.
+
+    Returns:
+        The final states and the stacked outputs, as two tuples.
+    """
+    _check_body("scan", body)
+    states, inputs = as_tuple(states), as_tuple(inputs)
+    options = (input_axes, input_reverse, output_axes, output_reverse)
+    if not isinstance(body, Fused):
+        return route_loop(*states, *inputs).scan(body, states, inputs, *options)
+    trace = Trace(body.body, len(states))
+    _infer(trace.record, states, inputs, options)
+    return route_loop(*states, *inputs, *trace.captures).scan(trace, states, inputs, *options)
+
+
+def fuse(body: Body) -> Body:
+    """Make `scan` run the whole loop natively, with no Python in a step.
+
+    Each `scan` calls `body` once, on stand-ins that record what is done with them: operators,
+    indexing with numbers and slices, and NumPy's functions. Arrays that it reads from outside are
+    used as they are at that call. Anything that cannot be compiled raises a TypeError that names
+    it. Called directly, the result is still `body`.
+    """
+    _check_body("fuse", body)
+    return body if isinstance(body, Fused) else Fused(body)
+
+
+def infer_scan(
+    body: Body,
+    states: Sequence[Any],
+    inputs: Sequence[Any],
+    *,
+    input_axes: int | Sequence[int] = 0,
+    input_reverse: bool | Sequence[bool] = False,
+    output_axes: int | Sequence[int] = 0,
+    output_reverse: bool | Sequence[bool] = False,
+) -> tuple[tuple[Spec, ...], tuple[Spec, ...]]:
+    """The Specs of the final states and of the outputs.
+
+    A plain body is called once on NumPy zeros if the shapes of a step are known. Otherwise it is
+    traced, so it must be one that `fuse` takes.
+    """
+    _check_body("scan", body)
+    states, inputs = as_tuple(states), as_tuple(inputs)
+
+    def rule(arguments: list[PlainSpec]) -> list[PlainSpec]:
+        if isinstance(body, Fused) or any(shape is None or -1 in shape for shape, _ in arguments):
+            return Trace(body, len(states)).record(arguments)
+        zeros = [np.zeros(shape or (), Spec(shape, dtype).dtype) for shape, dtype in arguments]
+        with np.errstate(all="ignore"):
+            return _describe_all("result", as_tuple(body(*zeros)))
+
+    options = (input_axes, input_reverse, output_axes, output_reverse)
+    finals, outputs = _infer(rule, states, inputs, options)
+    return tuple(Spec(*each) for each in finals), tuple(Spec(*each) for each in outputs)
+
+
+def _check_body(where: str, body: object) -> None:
+    if not callable(body):
+        raise TypeError(f"{where}: body is of type {type(body).__name__}; pass a function")
+
+
+def _describe_all(kind: str, arrays: Sequence[Any]) -> list[PlainSpec]:
+    return [describe(array, f"{kind} {index}") for index, array in enumerate(arrays)]
+
+
+def _infer(rule: Body, states: Sequence[Any], inputs: Sequence[Any], options: Any) -> Any:
+    specs = _describe_all("state", states), _describe_all("input", inputs)
+    return _core.infer_scan(rule, *specs, *options)

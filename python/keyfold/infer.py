@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _core
 from ._plan import Plan
+from ._scan import infer_scan as scan
 from ._spec import Spec
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "gather_elements",
     "gather_nd",
     "int_bincount",
+    "scan",
     "scatter_elements",
     "scatter_nd",
     "segment_reduce",

@@ -1,13 +1,12 @@
-// A fused scan in two stages, for callers that own the results' memory or watch for interrupts.
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "keyfold/scan.h"
 
 namespace keyfold {
 
+/// A fused scan in two stages, for callers that own the results' memory or watch for interrupts.
 class KEYFOLD_API FusedScan {
  public:
   /// Checks everything, and runs nothing.
@@ -20,7 +19,7 @@ class KEYFOLD_API FusedScan {
   /// `poll` is called now and then on this thread during a long scan, and may throw to end it.
   ScanResult run(const std::function<void()>& poll = {}) const;
 
-  /// `out` matches specs(), is aligned, and overlaps nothing else.
+  /// `out` matches specs(), is contiguous and aligned, and overlaps nothing else.
   void run_into(const ScanResult& out, const std::function<void()>& poll = {}) const;
 
  private:
