@@ -78,6 +78,16 @@ inline constexpr bool kDecays = false;
 template <class T>
 inline constexpr bool kDecays<Decay<T>> = true;
 
+/// What an element adds to level 0. Only a Decay looks at `decay`.
+template <class Op, class T>
+KEYFOLD_PORTABLE typename Op::Value contribution(T x, [[maybe_unused]] T decay) {
+  if constexpr (kDecays<Op>) {
+    return {decay, x};
+  } else {
+    return x;
+  }
+}
+
 /// The part of a fold that goes to `out`.
 template <class T>
 KEYFOLD_PORTABLE T result_of(T value) {
