@@ -3,22 +3,10 @@
 A value is an array whose first axis is the position. Under a decay, its second axis holds (a, x).
 """
 
-import ml_dtypes
 import numpy as np
 
 import keyfold as kf
-
-BLOCK = 256
-
-
-def times(a, b):
-    if a.dtype.kind != "c":
-        return a * b
-    # NumPy's own complex product may fuse its multiplications and additions.
-    product = np.empty(np.broadcast(a, b).shape, a.dtype)
-    product.real = a.real * b.real - a.imag * b.imag
-    product.imag = a.real * b.imag + a.imag * b.real
-    return product
+from reference import BLOCK, FLOATS, multiply
 
 
 def smaller(a, b):
@@ -36,10 +24,16 @@ def add_logarithms(a, b):
 
 def compose(first, then):
     a, x = then[:, 0], then[:, 1]
-    return np.stack([times(first[:, 0], a), times(a, first[:, 1]) + x], axis=1)
+    return np.stack([multiply(first[:, 0], a), multiply(a, first[:, 1]) + x], axis=1)
 
 
-STEPS = {"sum": np.add, "prod": times, "min": smaller, "max": larger, "logsumexp": add_logarithms}
+STEPS = {
+    "sum": np.add,
+    "prod": multiply,
+    "min": smaller,
+    "max": larger,
+    "logsumexp": add_logarithms,
+}
 
 
 def fold(values, step, start):
@@ -70,16 +64,12 @@ def fold_each(values, counts, lasts, step, start):
     return folds
 
 
-def is_float(dtype):
-    return dtype.kind == "f" or dtype == ml_dtypes.bfloat16
-
-
 def start_of(reduce, dtype):
     if reduce in ("sum", "prod"):
         return int(reduce == "prod")
-    if is_float(dtype):
+    if dtype in FLOATS:
         return np.inf if reduce == "min" else -np.inf
-    if dtype == bool:
+    if dtype.kind == "b":
         return reduce == "min"
     return np.iinfo(dtype).max if reduce == "min" else np.iinfo(dtype).min
 
@@ -103,7 +93,7 @@ def cumulative(
     decay=None,
     dtype=None,
 ):
-    if reduce == "logsumexp" and not is_float(x.dtype):
+    if reduce == "logsumexp" and x.dtype not in FLOATS:
         x = x.astype(np.float64)
     result = np.dtype(dtype or (np.int64 if reduce == "sum" and x.dtype == bool else x.dtype))
     accumulator = accumulator_of(x.dtype, result)
@@ -127,19 +117,3 @@ def cumulative(
         folds = folds if decay is None else folds[:, 1]
         runs.append(np.concatenate([first[None], folds[:-1]]) if exclusive else folds)
     return np.moveaxis(np.concatenate(runs)[::direction], 0, axis).astype(result)
-
-
-def assert_same_bits(actual, expected):
-    """NaNs count as equal."""
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if actual.dtype.kind == "c":
-        assert_same_bits(actual.real, expected.real)
-        assert_same_bits(actual.imag, expected.imag)
-        return
-    bits = f"u{actual.dtype.itemsize}"
-    wrong = (actual.view(bits) != expected.view(bits)) & (
-        (actual == actual) | (expected == expected)
-    )
-    if wrong.any():
-        at = tuple(np.argwhere(wrong)[0].tolist())
-        raise AssertionError(f"{wrong.sum()} differ; at {at}, {actual[at]} != {expected[at]}")

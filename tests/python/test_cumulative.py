@@ -1,7 +1,9 @@
 """Worked values, memory and errors of `cumulative`."""
 
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -189,3 +191,9 @@ def test_integers_refuse_a_fractional_decay():
     with pytest.raises(TypeError, match=r"^cumsum: decay is float64.*pass that as dtype"):
         kf.cumsum([1, 2], decay=0.5)
     assert kf.cumsum([1, 2], decay=0.5, dtype="float64").tolist() == [1, 2.5]
+
+
+def test_the_discounted_return_example(capsys):
+    example = Path(__file__).parents[2] / "examples" / "discounted_return.py"
+    runpy.run_path(str(example), run_name="__main__")
+    assert "as a loop gives" in capsys.readouterr().out

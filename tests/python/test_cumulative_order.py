@@ -1,16 +1,12 @@
 """`cumulative` against the plain reference, bit for bit."""
 
-import ml_dtypes
 import numpy as np
-import prefix_reference as reference
 import pytest
-from prefix_reference import assert_same_bits
 
 import keyfold as kf
+import prefix_reference
+from reference import DTYPES, assert_same
 
-INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-REALS = ["bool", *INTEGERS, "float16", ml_dtypes.bfloat16, "float32", "float64"]
-DTYPES = [np.dtype(dtype) for dtype in [*REALS, "complex64", "complex128"]]
 KINDS = ["sum", "prod", "min", "max", "logsumexp", "decay"]
 PAIRS = [
     (kind, dtype)
@@ -23,7 +19,7 @@ PAIRS = [
 def draw(rng, shape, dtype, near_one=False):
     """Values whose every rounding shows, and whose products neither vanish nor overflow."""
     dtype = np.dtype(dtype)
-    if dtype == bool:
+    if dtype.kind == "b":
         return rng.random(shape) < (0.995 if near_one else 0.3)
     if dtype.kind in "iu":
         return rng.integers(0, 2**63, shape).astype(dtype) | dtype.type(near_one)
@@ -44,10 +40,10 @@ def problem(rng, kind, shape, dtype, axis=0):
 
 
 def check(ops, x, options, threads=(1, 2, 7)):
-    expected = reference.cumulative(x, **options)
+    expected = prefix_reference.cumulative(x, **options)
     for count in threads:
         kf.set_num_threads(count)
-        assert_same_bits(ops.cumulative(x, **options), expected)
+        assert_same(ops.cumulative(x, **options), expected)
     return expected
 
 
@@ -68,13 +64,13 @@ def runs_of(rng, length, mean):
 @pytest.mark.parametrize("kind", ["sum", "decay"])
 def test_the_fast_reference_is_the_definition(kind):
     x, options = problem(np.random.default_rng(0), kind, (65536 + 300,), "float32")
-    folds = reference.cumulative(x, **options)
+    folds = prefix_reference.cumulative(x, **options)
     values, step, start = x, np.add, np.zeros((), "float32")
     if kind == "decay":
-        values, step = np.stack([options["decay"], x], axis=1), reference.compose
+        values, step = np.stack([options["decay"], x], axis=1), prefix_reference.compose
         start = np.array([1, 0], "float32")
     for i in (0, 255, 256, 511, 512, 1000, 65536 + 299):
-        assert reference.fold(values[: i + 1], step, start).flat[-1] == folds[i]
+        assert prefix_reference.fold(values[: i + 1], step, start).flat[-1] == folds[i]
 
 
 @pytest.mark.parametrize(("kind", "dtype"), PAIRS, ids=str)
@@ -125,7 +121,7 @@ def test_random_options_and_layouts(ops, seed):
     expected = check(ops, x, options, threads=(1, 3))
     out = x if x.dtype == expected.dtype and rng.random() < 0.5 else scramble(rng, expected[::-1])
     kf.cumulative(x, **options, out=out)
-    assert_same_bits(out, expected)
+    assert_same(out, expected)
 
 
 @pytest.mark.parametrize("shape", [(300, 4200), (2, 600, 530), (5000, 2, 7), (40, 3000)], ids=str)
@@ -136,7 +132,7 @@ def test_each_axis_of_larger_arrays(ops, shape, order):
         if np.prod(shape) / shape[axis] < 20000:
             check(ops, np.asarray(x, order=order), options)
         else:
-            assert_same_bits(ops.cumsum(np.asarray(x, order=order), axis), np.cumsum(x, axis))
+            assert_same(ops.cumsum(np.asarray(x, order=order), axis), np.cumsum(x, axis))
 
 
 @pytest.mark.parametrize("width", [1, 2, 16])
@@ -192,7 +188,7 @@ def test_infinities_nans_zeros_and_subnormals(ops, isa, kind, dtype):
     expected = check(ops, x, options, threads=[1])
     for column in range(40):
         alone = {k: v[:, column] if k == "decay" else v for k, v in options.items()}
-        assert_same_bits(ops.cumulative(x[:, column], **alone), expected[:, column])
+        assert_same(ops.cumulative(x[:, column], **alone), expected[:, column])
 
 
 @pytest.mark.parametrize(
