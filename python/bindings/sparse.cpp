@@ -59,12 +59,18 @@ Reduce checked_reduce(const char* operator_name, Arg reduce) {
   return to_reduce(reduce);
 }
 
+/// The arguments of keyfold._sparse.parts.merged, after the values.
+auto merge_by(const Places& places, Reduce merging) {
+  return std::tuple(places.plan(), merging == Reduce::None ? places.last() : Tensor(),
+                    name(merging));
+}
+
 auto coalesce(Arg coo, Arg reduce) {
   const Reduce asked = checked_reduce("coalesce", reduce);
   return with_coo("coalesce", coo, [&](const COO& native) {
     const Reduce merging = merging_reduce(native.values().dtype(), asked);
     const Places places(native);
-    return std::tuple(places.indices(), places.plan(), places.last(), name(merging));
+    return std::tuple(places.indices(), merge_by(places, merging));
   });
 }
 
@@ -74,7 +80,7 @@ auto compress(Arg coo, Arg reduce) {
     require_matrix(native.shape());
     const Reduce merging = merging_reduce(native.values().dtype(), asked);
     const Places places(as_elements(native));
-    return std::tuple(places.crows(), places.cols(), places.plan(), places.last(), name(merging));
+    return std::tuple(places.crows(), places.cols(), merge_by(places, merging));
   });
 }
 

@@ -46,10 +46,10 @@ class KEYFOLD_API Places {
  public:
   explicit Places(const COO& coo);
 
-  const Plan& plan() const { return plan_; }
+  const Plan& plan() const { return selection_.plan; }
 
   /// The position of the last entry at each place, shaped (places, 1).
-  const Tensor& last() const { return last_; }
+  Tensor last() const;
 
   /// The coordinates of the places, as a COO and as a CSR holds them.
   Tensor indices() const;
@@ -57,11 +57,12 @@ class KEYFOLD_API Places {
   Tensor cols() const;
 
  private:
-  Tensor coordinates(int64_t first_axis, int64_t axes) const;
+  /// A vector of any integer type, stride and alignment.
+  Tensor coordinates(int axis) const;
 
   COO coo_;
-  Plan plan_;
-  Tensor last_;
+  std::optional<Shape> field_bytes_;  ///< If each coordinate has whole bytes of the key to itself.
+  Selection selection_;
 };
 
 /// An equal COO whose entries are single elements, in the row-major order of the values.

@@ -1,9 +1,11 @@
 // Sorting, merging and rewriting the indices of a COO.
+#include <bit>
 #include <numeric>
 
 #include "core/layout.h"
 #include "ops/call.h"
 #include "ops/plan.h"
+#include "ops/segment_ids.h"
 #include "ops/sparse.h"
 
 namespace keyfold {
@@ -28,16 +30,16 @@ std::optional<int64_t> count_places(const Shape& limits) {
   return std::find(limits.begin(), limits.end(), 0) == limits.end() ? product : 0;
 }
 
-/// The row-major position that each column of `indices` names.
-Ids flatten(const Tensor& indices, const Shape& limits) {
-  const std::optional<int64_t> positions = count_places(limits);
+/// The row-major position that each column of `indices` names, in an array of shape `padded`.
+Ids flatten(const Tensor& indices, const Shape& limits, const Shape& padded) {
+  const std::optional<int64_t> positions = count_places(padded);
   if (!positions) fail<MemoryError>("an array of shape ", limits, " is too large to address");
   const Tensor aligned = arrange(indices, indices.shape());
   const Shape shape = {aligned.shape()[1], aligned.shape()[0]};
   const Tuples tuples = {
       .indices = aligned.view(shape, {aligned.strides()[1], aligned.strides()[0]}),
       .limits = limits,
-      .scales = row_major_strides(limits, 1),
+      .scales = row_major_strides(padded, 1),
       .position_scales = {0},
       .label = {"indices.T", shape}};
   return {backend_for(indices.device()).locate(tuples), {*positions}, {"indices", {shape[0]}}};
@@ -45,7 +47,7 @@ Ids flatten(const Tensor& indices, const Shape& limits) {
 
 /// Keys that sort as the columns of `indices` do.
 Ids sort_keys(const Tensor& indices, const Shape& limits) {
-  if (count_places(limits)) return flatten(indices, limits);
+  if (count_places(limits)) return flatten(indices, limits, limits);
   // There are more than 2^63 places, but each half of the axes takes at most one value per entry.
   const Tensor ranks = Tensor::empty({2, indices.shape()[1]}, DType::Int64, indices.device());
   const std::array<int, 3> bounds = {0, limits.size() / 2, limits.size()};
@@ -58,22 +60,51 @@ Ids sort_keys(const Tensor& indices, const Shape& limits) {
     backend_for(ranks.device()).copy(PlanAccess::keys(plan), select_row(ranks, half));
     counts.push_back(plan.num_segments());
   }
-  return flatten(ranks, counts);
+  return flatten(ranks, counts, counts);
 }
 
-/// The columns of `matrix` that `ids` names.
-Tensor gather_columns(const Tensor& matrix, const Ids& ids) {
-  const Shape shape = {matrix.shape()[0], ids.values.size()};
-  const Tensor out = Tensor::empty({shape[0], shape[1], 1}, matrix.dtype(), matrix.device());
-  backend_for(out.device()).gather(arrange(matrix, {shape[0], matrix.shape()[1], 1}), ids, out);
-  return out.reshape(shape);
+/// `limits`, with each axis after the first as long as its field can count.
+Shape padded_to_fields(Shape limits, const Shape& field_bytes) {
+  for (int axis = 1; axis < limits.size(); ++axis) {
+    limits[axis] = int64_t{1} << 8 * field_bytes[axis];
+  }
+  return limits;
 }
 
-Tensor last_positions(const Plan& plan) {
-  const Groups& groups = PlanAccess::groups(plan);
-  const Tensor order = groups.order.has_storage() ? groups.order : plan.order();
-  const Ids ends = {narrow(groups.offsets, 0, 1, groups.count()), {.limit = groups.size, .low = 1}};
-  return gather_columns(order.reshape({1, groups.size}), ends).reshape({groups.count(), 1});
+/// The width of the unsigned type that holds each coordinate, if together they fit in one key.
+/// Sorted keys then show their coordinates, which spares a gather from all over memory for each.
+std::optional<Shape> choose_fields(const Shape& limits) {
+  Shape bytes;
+  for (const int64_t limit : limits) {
+    const auto bits = std::bit_width(static_cast<uint64_t>(std::max<int64_t>(limit - 1, 1)));
+    bytes.push_back(std::bit_ceil(static_cast<unsigned>(bits + 7) / 8));
+  }
+  if (std::accumulate(bytes.begin(), bytes.end(), int64_t{0}) > 8) return std::nullopt;
+  if (!count_places(padded_to_fields(limits, bytes))) return std::nullopt;
+  return bytes;
+}
+
+Ids place_keys(const COO& coo, const std::optional<Shape>& field_bytes) {
+  const Shape limits = sparse_axes(coo);
+  if (!field_bytes) return sort_keys(coo.indices(), limits);
+  return flatten(coo.indices(), limits, padded_to_fields(limits, *field_bytes));
+}
+
+/// One field of each of `keys`, a contiguous Int64 vector.
+Tensor view_field(const Tensor& keys, const Shape& field_bytes, int axis) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::array kTypes = {DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64};
+  const int64_t offset =
+      std::accumulate(field_bytes.begin() + axis + 1, field_bytes.end(), int64_t{0});
+  return Tensor::borrow(keys.data<std::byte>() + offset, keys.shape(),
+                        kTypes[std::countr_zero(static_cast<unsigned>(field_bytes[axis]))],
+                        {keys.strides(), keys.device(), std::make_shared<Tensor>(keys)});
+}
+
+Tensor gather(const Tensor& vector, const Ids& ids) {
+  const Tensor out = Tensor::empty({1, ids.values.size(), 1}, vector.dtype(), vector.device());
+  backend_for(out.device()).gather(arrange(vector, {1, vector.size(), 1}), ids, out);
+  return out.reshape({out.size()});
 }
 
 }  // namespace
@@ -87,27 +118,40 @@ Selection select_keys(const Ids& ids) {
   return {PlanAccess::make(std::move(groups), count, ids.label.shape), keys, ids.rule.limit};
 }
 
-Ids dense_positions(const COO& coo) { return flatten(coo.indices(), sparse_axes(coo)); }
+Ids dense_positions(const COO& coo) {
+  return flatten(coo.indices(), sparse_axes(coo), sparse_axes(coo));
+}
 
 Places::Places(const COO& coo)
     : coo_(coo),
-      plan_(select_keys(sort_keys(coo.indices(), sparse_axes(coo))).plan),
-      last_(last_positions(plan_)) {}
+      field_bytes_(choose_fields(sparse_axes(coo))),
+      selection_(select_keys(place_keys(coo, field_bytes_))) {}
 
-Tensor Places::coordinates(int64_t first_axis, int64_t axes) const {
-  const Ids entries = {last_.reshape({last_.size()}), {coo_.indices().shape()[1]}};
-  return gather_columns(narrow(coo_.indices(), 0, first_axis, axes), entries);
+Tensor Places::last() const {
+  const Groups& groups = PlanAccess::groups(plan());
+  const Ids ends = {narrow(groups.offsets, 0, 1, groups.count()), {.limit = groups.size, .low = 1}};
+  return gather(groups.order.has_storage() ? groups.order : plan().order(), ends)
+      .reshape({groups.count(), 1});
+}
+
+Tensor Places::coordinates(int axis) const {
+  if (field_bytes_) return view_field(selection_.keys, *field_bytes_, axis);
+  const Tensor given = select_row(coo_.indices(), axis);
+  return gather(given, flat_ids("indices", last(), {given.size()}));
 }
 
 Tensor Places::indices() const {
-  return coordinates(0, coo_.indices().shape()[0]).to(DType::Int64);
+  const int axes = sparse_axes(coo_).size();
+  Tensor indices = Tensor::empty({axes, plan().num_segments()}, DType::Int64, plan().device());
+  for (int axis = 0; axis < axes; ++axis) {
+    backend_for(indices.device()).copy(coordinates(axis), select_row(indices, axis));
+  }
+  return indices;
 }
 
-Tensor Places::crows() const {
-  return Plan(select_row(coordinates(0, 1), 0), coo_.shape()[0]).offsets();
-}
+Tensor Places::crows() const { return Plan(coordinates(0), coo_.shape()[0]).offsets(); }
 
-Tensor Places::cols() const { return select_row(coordinates(1, 1), 0).to(DType::Int64); }
+Tensor Places::cols() const { return coordinates(1).to(DType::Int64); }
 
 COO as_elements(const COO& coo) {
   const Tensor& indices = coo.indices();

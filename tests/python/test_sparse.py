@@ -149,6 +149,19 @@ def test_to_csr_equals_scipy(shape, index_type):
     assert_same_bits(csr.values, expected.data)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [(2**63 - 1,), (256, 257, 65536), (65537, 256, 2), (2**31, 2**32), (2**31 - 1, 2**32), (2,) * 9],
+)
+def test_coalesce_keeps_extreme_coordinates(shape):
+    rng = np.random.default_rng(3)
+    indices = np.stack([rng.choice([0, 1, n // 2, n - 1], 200) for n in shape])
+    result = kf.COO(indices, np.ones(200), shape).coalesce()
+    places, counts = np.unique(indices, axis=1, return_counts=True)
+    assert_array_equal(result.indices, places)
+    assert_array_equal(result.values, counts)
+
+
 def test_coalesce_with_more_places_than_int64_counts():
     indices = np.random.default_rng(3).choice([0, 7, 10**12, 2**62], size=(3, 200))
     result = kf.COO(indices, np.ones(200), (2**62 + 1,) * 3).coalesce()

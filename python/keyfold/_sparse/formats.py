@@ -81,7 +81,7 @@ class _Sparse(abc.ABC):
     def to_csr(self, reduce: str = "sum") -> "CSR":
         """Return the matrix with ascending columns, its duplicates merged as by `COO.coalesce`."""
         coo = self.to_coo()
-        crows, cols, *merging = _core.sparse.compress(coo, reduce)
+        crows, cols, merging = _core.sparse.compress(coo, reduce)
         values = parts.merged(coo._elements(), *merging)
         return CSR._unchecked(coo._like_indices(crows), coo._like_indices(cols), values, coo.shape)
 
@@ -143,7 +143,7 @@ class COO(_Sparse):
         Duplicates are reduced as by `segment_reduce`, in input order, except that bools stay bools
         in a sum. With "none" the last one wins.
         """
-        indices, *merging = _core.sparse.coalesce(self, reduce)
+        indices, merging = _core.sparse.coalesce(self, reduce)
         values = parts.merged(self.values, *merging)
         return COO._unchecked(self._like_indices(indices), values, self.shape)
 

@@ -46,7 +46,7 @@ def reduce_by(
 
 
 def merged(values: Array, plan: Any, last: Tensor, reduce: str) -> Array:
-    """Return one value for each segment of a native plan, whose last positions are `last`."""
+    """Return one value for each segment of a native plan. "none" takes those at `last`."""
     if reduce == "none":
         return route(values).gather_nd(values, indices_like(values, last, last), 0, "raise")
     return reduce_by(values, as_plan(plan, values), None, reduce)
