@@ -45,7 +45,7 @@ def _apply_to_segments(rule: str, x: _Array, ids: Any, num_segments: Any, *rest:
                 f"{rule}: num_segments is {num_segments} but the Plan has {ids.num_segments}; "
                 "leave it out, or make another Plan"
             )
-        ids, num_segments = Spec(ids._native.shape, "int64"), ids.num_segments
+        ids, num_segments = Spec(ids._shape, "int64"), ids.num_segments
     return _apply(rule, x, ids, num_segments, *rest)
 
 

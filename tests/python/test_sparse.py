@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from reference import assert_same
 
 import keyfold as kf
 
@@ -24,11 +25,6 @@ def added_up(coo):
     return dense
 
 
-def assert_same_bits(actual, expected):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.tobytes() == expected.tobytes()
-
-
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 @pytest.mark.parametrize("planned", [False, True])
 def test_sparse_result_has_the_dense_bits(reduce, planned):
@@ -39,8 +35,8 @@ def test_sparse_result_has_the_dense_bits(reduce, planned):
     result = kf.segment_reduce(x, given, 45, reduce, invalid="drop", sparse=True)
     assert (result.rows.tolist(), result.height, result.shape) == ([3, 4, 17, 39], 45, (45, 5))
     dense = kf.segment_reduce(x, ids, 45, reduce, invalid="drop", fill=-7)
-    assert_same_bits(result.values, dense[result.rows])
-    assert_same_bits(result.to_dense(fill=-7), dense)
+    assert_same(result.values, dense[result.rows])
+    assert_same(result.to_dense(fill=-7), dense)
 
 
 @pytest.mark.parametrize("height", [10**12, 2**63 - 1, None])
@@ -57,7 +53,7 @@ def test_sparse_result_with_rows_weights_and_dtype():
     options = {"rows": [1, 0, 9, 1], "weights": [2.0, 3, 4, 5], "dtype": "float64", "sparse": True}
     result = kf.segment_reduce(x, [6, 6, 2, 0], invalid="drop", **options)
     assert result.rows.tolist() == [0, 6]
-    assert_same_bits(result.values, np.array([[50.0, 100], [23, 46]]))
+    assert_same(result.values, np.array([[50.0, 100], [23, 46]]))
     with pytest.raises(IndexError, match=r"rows\[2\] is 9"):
         kf.segment_reduce(x, [6, 6, 2, 0], **options)
 
@@ -96,9 +92,9 @@ def test_every_conversion_keeps_the_dense_tensor(shape, axes, count):
         forms += [coo.to_csr(), coo.to_csr().to_selected_rows(), coo.to_selected_rows().to_csr()]
     for form in forms:
         assert form.shape == shape
-        assert_same_bits(form.to_dense(), expected)
-        assert_same_bits(form.to_coo().to_dense(), expected)
-        assert_same_bits(pickle.loads(pickle.dumps(form)).to_dense(), expected)
+        assert_same(form.to_dense(), expected)
+        assert_same(form.to_coo().to_dense(), expected)
+        assert_same(pickle.loads(pickle.dumps(form)).to_dense(), expected)
         assert_array_equal(form.to_scipy().toarray(), expected)
         assert_array_equal(form.to_torch().to_dense(), expected)
         assert_array_equal(type(form).from_scipy(form.to_scipy()).to_dense(), expected)
@@ -144,9 +140,9 @@ def test_to_csr_equals_scipy(shape, index_type):
     values = rng.integers(-9, 9, indices.shape[1])
     expected = scipy.sparse.coo_array((values, tuple(indices)), shape).tocsr()
     csr = kf.COO(indices.astype(index_type), values, shape).to_csr()
-    assert_same_bits(csr.crows, expected.indptr.astype("int64"))
-    assert_same_bits(csr.cols, expected.indices.astype("int64"))
-    assert_same_bits(csr.values, expected.data)
+    assert_same(csr.crows, expected.indptr.astype("int64"))
+    assert_same(csr.cols, expected.indices.astype("int64"))
+    assert_same(csr.values, expected.data)
 
 
 @pytest.mark.parametrize(
@@ -175,8 +171,8 @@ def test_coalesce_with_more_places_than_int64_counts():
 def test_value_types():
     indices = np.array([[1, 0, 1], [2, 0, 2]], "int8")
     flags = kf.COO(indices, [True, False, True], (2, 3))
-    assert_same_bits(flags.to_csr().values, np.array([False, True]))
-    assert_same_bits(flags.to_dense(), np.arange(6).reshape(2, 3) == 5)
+    assert_same(flags.to_csr().values, np.array([False, True]))
+    assert_same(flags.to_dense(), np.arange(6).reshape(2, 3) == 5)
     assert kf.COO(indices, [1j, 2, 3], (2, 3)).coalesce("prod").values.tolist() == [2, 3j]
     narrow = kf.COO(indices, np.array([1, 2, 3], ml_dtypes.float8_e5m2), (2, 3))
     assert narrow.coalesce("none").values.tolist() == [2, 3]

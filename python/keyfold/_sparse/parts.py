@@ -33,7 +33,7 @@ def indices_like(values: Array, source: Array, indices: Tensor) -> Array:
 
 def as_plan(native: Any, values: Array) -> Plan:
     plan = Plan.__new__(Plan)
-    plan._native, plan._kind = native, _arrays.kind_of(values)
+    plan._hold(native, values)
     return plan
 
 
