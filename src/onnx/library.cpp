@@ -1,0 +1,140 @@
+// The entry point that ONNX Runtime calls, and how each operator is declared to it.
+#include <array>
+#include <exception>
+
+#include "core/fail.h"
+#include "keyfold/runtime.h"
+#include "onnx/kernels.h"
+
+namespace keyfold::onnx {
+namespace {
+
+constexpr const char* kDomain = "keyfold";
+constexpr int64_t kVersion = 1;
+
+/// No exception may cross into the runtime.
+template <class F>
+OrtStatus* guarded(const char* name, F f) noexcept {
+  try {
+    const OperatorName scope(name);
+    f();
+    return nullptr;
+  } catch (const IndexError& error) {
+    return api->CreateStatus(ORT_INVALID_ARGUMENT, error.what());
+  } catch (const std::exception& error) {
+    return api->CreateStatus(ORT_FAIL, error.what());
+  }
+}
+
+struct Node {
+  const char* name;
+  Kernel kernel;
+  int threads;  ///< The session's count, which the C API does not tell; 0 if unknown.
+};
+
+/// Inputs and outputs are of any type. The runtime gives a scatter's output the type of its
+/// updates and may lay it over its data; the model declares the types of the other outputs.
+struct Operator : OrtCustomOp {
+  enum Signature : uint8_t { kScatter, kVariadic };
+
+  Operator(const char* name, Kernel (*make)(const Attributes&), Signature signature);
+
+  static const Operator& of(const OrtCustomOp* op) { return *static_cast<const Operator*>(op); }
+  static bool is_scatter(const OrtCustomOp* op) { return of(op).signature == kScatter; }
+
+  const char* name;
+  Kernel (*make)(const Attributes&);
+  Signature signature;
+};
+
+OrtStatus* create(const OrtCustomOp* op, const OrtApi*, const OrtKernelInfo* info, void** node) {
+  const Operator& self = Operator::of(op);
+  return guarded(self.name, [&] {
+    const Attributes attributes(info);
+    if (const int64_t version = attributes.integer("version"); version != kVersion) {
+      fail<ValueError>("the node has version ", version, " and this keyfold reads version ",
+                       kVersion, "; upgrade keyfold, or rewrite the original model again");
+    }
+    *node = new Node{self.name, self.make(attributes),
+                     static_cast<int>(attributes.integer_or("threads", 0))};
+  });
+}
+
+OrtStatus* compute(void* state, OrtKernelContext* context) {
+  const Node& node = *static_cast<const Node*>(state);
+  return guarded(node.name, [&] {
+    node.kernel(Context(context, node.threads > 0 ? node.threads : get_num_threads()));
+  });
+}
+
+size_t first_output_over_first_input(int** inputs, int** outputs) {
+  static int first = 0;
+  *inputs = *outputs = &first;
+  return 1;
+}
+
+Operator::Operator(const char* name, Kernel (*make)(const Attributes&), Signature signature)
+    : OrtCustomOp{}, name(name), make(make), signature(signature) {
+  using Op = const OrtCustomOp*;
+  version = kApiVersion;
+  GetName = [](Op op) { return of(op).name; };
+  GetExecutionProviderType = [](Op) -> const char* { return nullptr; };
+  GetInputTypeCount = [](Op op) -> size_t { return is_scatter(op) ? 3 : 1; };
+  GetOutputTypeCount = [](Op) -> size_t { return 1; };
+  GetInputType = GetOutputType = [](Op, size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED; };
+  GetInputCharacteristic = [](Op op, size_t) {
+    return is_scatter(op) ? INPUT_OUTPUT_REQUIRED : INPUT_OUTPUT_VARIADIC;
+  };
+  GetOutputCharacteristic = [](Op, size_t) { return INPUT_OUTPUT_VARIADIC; };
+  GetInputMemoryType = [](Op, size_t) { return OrtMemTypeDefault; };
+  GetVariadicInputMinArity = GetVariadicOutputMinArity = [](Op) { return 1; };
+  GetVariadicInputHomogeneity = [](Op) { return 0; };
+  GetVariadicOutputHomogeneity = [](Op op) { return is_scatter(op) ? 1 : 0; };
+  CreateKernelV2 = create;
+  KernelComputeV2 = compute;
+  KernelDestroy = [](void* node) { delete static_cast<Node*>(node); };
+  if (signature == kScatter) {
+    GetMayInplace = first_output_over_first_input;
+    ReleaseMayInplace = [](int*, int*) {};
+  }
+}
+
+/// Never released: the runtime does not say when the last session that uses it has gone.
+OrtCustomOpDomain* make_domain() {
+  static const std::array operators = {
+      Operator("ScatterND", scatter_nd_kernel, Operator::kScatter),
+      Operator("ScatterElements", scatter_elements_kernel, Operator::kScatter),
+      Operator("GatherND", gather_nd_kernel, Operator::kVariadic),
+      Operator("GatherElements", gather_elements_kernel, Operator::kVariadic),
+      Operator("CumSum", cumsum_kernel, Operator::kVariadic),
+      Operator("Scan", scan_kernel, Operator::kVariadic),
+  };
+  OrtCustomOpDomain* domain = nullptr;
+  check(api->CreateCustomOpDomain(kDomain, &domain));
+  for (const Operator& op : operators) check(api->CustomOpDomain_Add(domain, &op));
+  return domain;
+}
+
+/// Options may serve many sessions, but a domain that they hold twice stops all of them.
+void add_domain_once(OrtSessionOptions* options) {
+  static OrtCustomOpDomain* const domain = make_domain();
+  constexpr const char* kMark = "keyfold.registered";
+  int registered = 0;
+  check(api->HasSessionConfigEntry(options, kMark, &registered));
+  if (registered != 0) return;
+  check(api->AddCustomOpDomain(options, domain));
+  check(api->AddSessionConfigEntry(options, kMark, "1"));
+}
+
+}  // namespace
+}  // namespace keyfold::onnx
+
+extern "C" KEYFOLD_API OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
+                                                    const OrtApiBase* base) {
+  using namespace keyfold::onnx;
+  static const OrtApi* const first = api = base->GetApi(kApiVersion);
+  if (first == nullptr) {
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "keyfold needs ONNX Runtime 1.18 or later");
+  }
+  return guarded("keyfold", [&] { add_domain_once(options); });
+}
