@@ -11,10 +11,11 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import info, show
+from . import info, onnx, show
 
 _COMMANDS = {
     "info": (info, "describe this build and what it found on this machine"),
+    "onnx": (onnx, "show which nodes of an ONNX model keyfold runs, and save the rewritten model"),
     "show": (show, "list or print the tensors of a .npy, .npz, .safetensors or ONNX file"),
 }
 _PROBLEMS = (ImportError, MemoryError, OSError, TypeError, ValueError)

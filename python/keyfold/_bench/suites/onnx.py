@@ -1,0 +1,148 @@
+"""ONNX models in `keyfold.onnx.session` against the same models in stock ONNX Runtime."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import onnx as keyfold_onnx
+from ..._runtime import get_num_threads
+from ..case import Call, Case, Config, close_to, installed
+from ..workloads import KI, ROWS, Workload, make_ids, make_values
+
+
+class Job(NamedTuple):
+    model: Any
+    feeds: dict[str, np.ndarray]
+    races: bool = False  # Stock ONNX Runtime is right on one thread only.
+
+
+def _job(nodes: str, **feeds: np.ndarray) -> Job:
+    """Return the model whose `nodes`, in ONNX's text syntax, compute `y` from `feeds`."""
+    from onnx import helper, parser
+
+    header = '<ir_version: 9, opset_import: ["": 18]>'
+    model = parser.parse_model(f"{header} job () => (float[] y) {{ {nodes} }}")
+    for name, value in feeds.items():
+        element_type = helper.np_dtype_to_tensor_dtype(value.dtype)
+        model.graph.input.append(helper.make_tensor_value_info(name, element_type, value.shape))
+    return Job(model, feeds)
+
+
+def _scan(step: str, **feeds: np.ndarray) -> Job:
+    body = f"step (h, a, x) => (next, out) {{ {step} out = Identity(next) }}"
+    return _job(f"last, y = Scan(start, A, X) <num_scan_inputs = 2, body = {body}>", **feeds)
+
+
+def _recurrence(steps: int, width: int, config: Config) -> Job:
+    a, x = make_values(2, config.scaled(steps), width)
+    return _scan("kept = Mul(a, h) next = Add(kept, x)", start=x[0], A=a + 0.5, X=x)
+
+
+def _gated_cell(batch: int, width: int, config: Config) -> Job:
+    a, x = make_values(2, config.scaled(200), batch, width)
+    w, u = make_values(2, width, width) / np.float32(width**0.5)
+    step = """hw = MatMul(h, W) opened = Add(hw, a) gate = Sigmoid(opened) hu = MatMul(h, U)
+        sum = Add(hu, x) new = Tanh(sum) change = Sub(new, h) gated = Mul(gate, change)
+        next = Add(h, gated)"""
+    return _scan(step, start=x[0], A=a, X=x, W=w, U=u)
+
+
+def _neighbours(batch: int, config: Config) -> Job:
+    from skl2onnx import to_onnx
+    from sklearn.neighbors import KNeighborsRegressor
+
+    points = make_values(max(config.scaled(10000), 5), 32)
+    model = to_onnx(KNeighborsRegressor().fit(points, points[:, 0]), points[:1])
+    return Job(model, {"X": make_values(batch, 32, seed=2)})
+
+
+def _scatter_rows(workload: Workload, config: Config) -> Job:
+    rows, segments = config.scaled(workload.cpu_rows), config.scaled(workload.cpu_segments)
+    return _job(
+        'y = ScatterND<reduction = "add">(data, indices, updates)',
+        data=make_values(segments, workload.width, seed=2),
+        indices=make_ids(workload.distribution, rows, segments)[:, None],
+        updates=make_values(rows, workload.width),
+    )._replace(races=True)
+
+
+def _message_passing(config: Config) -> Job:
+    """One layer of a graph network, as PyTorch exports it."""
+    nodes, edges = config.scaled(16 * KI), config.scaled(128 * KI)
+    return _job(
+        """messages = Gather(x, sources) shape = Shape(messages) repeated = Expand(targets, shape)
+        y = ScatterElements<reduction = "add">(x, repeated, messages)""",
+        x=make_values(nodes, 64),
+        sources=make_ids("uniform", edges, nodes, seed=3),
+        targets=make_ids("uniform", edges, nodes)[:, None],
+    )
+
+
+def _single(node: str, index_shape: tuple[int, ...], rows: int, config: Config) -> Job:
+    """One node on a table of 256 columns, with a row of indices for each of its rows."""
+    rows = config.scaled(rows)
+    x = make_values(rows, 256)
+    indices = np.random.default_rng(0).integers(min(rows, 256), size=(rows, *index_shape))
+    return _job(node, x=x, indices=indices)
+
+
+def _cumsum(axis: int, rows: int, config: Config) -> Job:
+    x = make_values(config.scaled(rows), 256)
+    return _job("y = CumSum(x, axis)", x=x, axis=np.array(axis))
+
+
+def _jobs() -> Iterator[tuple[str, str, Callable[[Config], Job]]]:
+    partial = functools.partial
+    yield "scan", "recur-long", partial(_recurrence, 64 * KI, 16)
+    yield "scan", "recur-wide", partial(_recurrence, 4 * KI, 4 * KI)
+    for batch, width in ((1, 64), (1, 512), (32, 64), (32, 256)):
+        yield "scan", f"cell-{batch}x{width}", partial(_gated_cell, batch, width)
+    for batch in (1, 16, 1000) if installed("skl2onnx") else ():
+        yield "neighbours", f"neighbours-{batch}", partial(_neighbours, batch)
+    for workload in ROWS:
+        yield "ScatterND rows", f"scatter-{workload.name}", partial(_scatter_rows, workload)
+    yield "others", "message-passing", _message_passing
+    singles = {
+        "gather-rows": ("y = GatherND(x, indices)", (1,)),
+        "gather-points": ("y = GatherND(x, indices)", (256, 2)),
+        "gather-elements": ("y = GatherElements<axis = 1>(x, indices)", (256,)),
+        "set-points": ("y = ScatterND(x, indices, x)", (256, 2)),
+        "add-elements": ('y = ScatterElements<axis = 1, reduction = "add">(x, indices, x)', (256,)),
+    }
+    for size, rows in (("small", 4), ("large", 8 * KI)):
+        for name, (node, index_shape) in singles.items():
+            yield "others", f"{name}-{size}", partial(_single, node, index_shape, rows)
+        for axis, name in enumerate(("cumsum-down", "cumsum-along")):
+            yield "others", f"{name}-{size}", partial(_cumsum, axis, rows)
+
+
+def _case(name: str, group: str, job: Job) -> Case:
+    import onnxruntime
+
+    def runner(open_session: Any, threads: int) -> Call:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = open_session(job.model.SerializeToString(), options)
+        return lambda: session.run(None, job.feeds)[0]
+
+    serial = runner(onnxruntime.InferenceSession, 1)
+    one = {"onnxruntime, one thread": serial}
+    threaded = {"onnxruntime": runner(onnxruntime.InferenceSession, get_num_threads())}
+    return Case(
+        name,
+        group,
+        runner(keyfold_onnx.session, get_num_threads()),
+        peers=one if job.races else one | threaded,
+        check=close_to(serial()),
+        extras=threaded if job.races else {},
+    )
+
+
+def cases(config: Config) -> Iterator[Case]:
+    if not (installed("onnx") and installed("onnxruntime")):
+        return
+    for group, name, make in _jobs():
+        if config.wants(f"onnx-{name}"):
+            yield _case(f"onnx-{name}", f"ONNX {group}", make(config))
