@@ -41,17 +41,23 @@ def needs_torch(arrays: tuple[object, ...]) -> bool:
     torch = sys.modules.get("torch")
     if torch is None:
         return False
-    found = False
-    for array in arrays:
-        if isinstance(array, torch.Tensor):
-            if not found and _is_watching(torch):
-                return True
-            found = True
-            if array.is_meta or (array.requires_grad and torch.is_grad_enabled()):
-                return True
-            # A subclass with its own dispatch, such as a fake tensor, has no data to read.
-            if type(array).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-                return True
+    tensors = [array for array in arrays if isinstance(array, torch.Tensor)]
+    return bool(tensors) and (is_recorded(torch, tensors) or needs_dispatcher(torch, tensors))
+
+
+def is_recorded(torch: Any, tensors: list[Any]) -> bool:
+    return bool(torch.is_grad_enabled() and [each for each in tensors if each.requires_grad])
+
+
+def needs_dispatcher(torch: Any, tensors: list[Any]) -> bool:
+    """Tell whether something is intercepting operators, or a tensor has no plain data to read."""
+    if _is_watching(torch):
+        return True
+    for tensor in tensors:
+        if tensor.is_meta or tensor._is_zerotensor() or not torch._C._has_storage(tensor):
+            return True
+        if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            return True
     return False
 
 

@@ -16,8 +16,6 @@ class Plan:
     """
 
     _kind: str
-    _num_segments: int
-    _shape: tuple[int, ...]
     # A PyTorch graph holds only tensors, so there one of these stands for the Plan.
     _keys: Any = None
     _offsets: Any = None
@@ -47,6 +45,7 @@ class Plan:
     def _hold(self, native: Any, source: Array) -> None:
         self._native = native
         self._kind = _arrays.kind_of(source)
+        # Read now, because Dynamo cannot follow a call into the extension.
         self._num_segments = native.num_segments
         self._shape = tuple(native.shape)
 
@@ -60,6 +59,14 @@ class Plan:
     def _native(self) -> Any:
         """The extension's Plan, for one that a PyTorch graph has made."""
         return adapter().plans.native_plan(self._keys, self._num_segments)
+
+    @functools.cached_property
+    def _num_segments(self) -> int:
+        return int(self._native.num_segments)
+
+    @functools.cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(self._native.shape)
 
     @property
     def num_segments(self) -> int:
@@ -81,14 +88,13 @@ class Plan:
         return self._export("order")
 
     def _export(self, part: str) -> Array:
-        if needs_torch((self._keys, self._offsets)):
+        if self._kind == "torch" and needs_torch((self._keys, self._offsets)):
             return adapter().plan_part(self, part)
         stream = _arrays.stream_of_kind(self._kind, self._native.gpu)
         return _arrays.as_kind(self._kind, self._native.part(part, stream))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        keys = self._export("keys") if self._keys is None else self._keys
-        return functools.partial(Plan, invalid="drop"), (keys, self._num_segments)
+        return functools.partial(Plan, invalid="drop"), (self._export("keys"), self._num_segments)
 
     def __repr__(self) -> str:
         return f"Plan(shape={self._shape}, num_segments={self._num_segments})"

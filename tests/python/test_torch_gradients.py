@@ -302,6 +302,7 @@ def test_a_sum_or_maximum_may_be_changed_in_place():
         (TypeError, "segment_reduce: out", {"out": torch.zeros(2, 2)}),
         (ValueError, "segment_reduce: out", {"out": torch.zeros(3, 2, 2, dtype=torch.float64)}),
         (ValueError, "segment_reduce: num_segments", {"ids": kf.Plan([0, 1, 2])}),
+        (ValueError, "segment_reduce: num_segments", {"num_segments": 2**70}),
         (ValueError, "reduce", {"reduce": "median"}),
     ],
 )
@@ -311,6 +312,33 @@ def test_errors_are_those_of_a_plain_call(error, text, options):
             kf.segment_reduce(x, **{"ids": [0, 1, 1], "num_segments": 2, **options})
 
 
+def test_sparse_results():
+    x = normal(3, 2)
+    result = kf.segment_reduce(x, torch.tensor([10**11, 4, 10**11]), 10**12, "max", sparse=True)
+    assert_same_gradients(result.values, torch.stack([x[1], x[::2].amax(0)]), [x])
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+def test_function_transforms(reduce):
+    def run(x):
+        return kf.segment_reduce(x, IDS, 4, reduce, invalid="drop").square().sum()
+
+    x = normal(2, 7, 3)
+    (expected,) = torch.autograd.grad(run(x[0]) + run(x[1]), x)
+    assert torch.equal(torch.func.grad(run)(x[0]), expected[0])
+    assert torch.equal(torch.vmap(torch.func.grad(run))(x), expected)
+
+
+def test_gradients_that_have_no_data():
+    x = normal(7)
+    kf.segment_reduce(x, IDS, invalid="drop").sgn().sum().backward()
+    assert not x.grad.any()
+    batched = torch.autograd.functional.jacobian(kf.cumsum, x, vectorize=True)
+    assert torch.equal(batched, torch.ones(7, 7, dtype=x.dtype).tril())
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 def test_forward_mode_is_refused_rather_than_lost():
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2))

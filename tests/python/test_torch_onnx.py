@@ -11,6 +11,7 @@ pytest.importorskip("onnxscript")
 from torch_references import integers, normal  # noqa: E402
 
 PLAN = kf.Plan(torch.tensor([2, -1, 0]), 4, invalid="drop")
+RANGES = kf.Plan.from_offsets([0, 2, 2, 3])
 
 
 class Model(torch.nn.Module):
@@ -29,6 +30,8 @@ def everything(x, ids, rows):
     return (
         kf.segment_reduce(x, ids, nodes, "mean", rows=rows, weights=shares, invalid="drop"),
         kf.segment_reduce(x, PLAN, reduce="max", axis=1, fill=5),
+        kf.segment_reduce(x, RANGES, reduce="prod", axis=-1),
+        kf.int_bincount(ids, -1, 3),
         kf.unsorted_segment_min(edges, ids, nodes),
         kf.unsorted_segment_sum(edges, spread, nodes),
         kf.scatter_nd(x, torch.stack([rows, ids], 1), shares, "add", invalid="drop"),

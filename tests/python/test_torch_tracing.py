@@ -170,6 +170,12 @@ def test_meta_tensors_follow_the_inference_rules():
     assert kf.segment_reduce(x, ids, 7, "argmax").dtype == torch.int64
     with pytest.raises(ValueError, match="segment_reduce: ids has the shape"):
         kf.segment_reduce(x, ids[:3], 7)
+    with pytest.raises(TypeError, match="Plan: ids is float32"):
+        kf.Plan(ids.float(), 7)
+    with pytest.raises(TypeError, match="ids is on meta"):
+        kf.segment_reduce(normal(4), ids, 7)
+    with pytest.raises(ValueError, match="cumsum: axis"):
+        kf.cumsum(x, 2)
     with pytest.raises(ValueError, match="pass num_segments"):
         kf.segment_reduce(x, ids)
 

@@ -25,6 +25,7 @@ class Arguments:
         # Types stay as they are for an `out`, as in PyTorch.
         self.autocast = (
             out is None
+            and torch._C._is_any_autocast_enabled()
             and self.device.type in ("cpu", "cuda")
             and torch.is_autocast_enabled(self.device.type)
         )
@@ -34,7 +35,12 @@ class Arguments:
         if value is None:
             return None
         if not isinstance(value, Tensor):
-            return self._adopt(value, name, holds_indices)
+            value = self._adopt(value, name, holds_indices)
+        if value.device != self.device:
+            raise TypeError(
+                f"{self.where}: {name} is on {value.device} but another argument is on"
+                f" {self.device}; move them to one device"
+            )
         if torch.compiler.is_compiling():
             return value
         if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
@@ -74,7 +80,7 @@ class Arguments:
                 f"{self.where}: num_segments is {count} but the Plan has {ids.num_segments};"
                 " pass that, or leave it out"
             )
-        return keys_for(ids), ids.num_segments, True
+        return self.array(keys_for(ids), name), ids.num_segments, True
 
     def integer(self, value: Any, name: str) -> Any:
         if isinstance(value, (int, torch.SymInt)):
@@ -143,10 +149,10 @@ class Arguments:
 def keys_for(plan: Plan) -> Tensor:
     if plan._keys is not None:
         return plan._keys
-    if plan._offsets is not None and torch.compiler.is_compiling():
-        return plans.plan_from_offsets(plan._offsets, plan._shape[0])
     if torch.compiler.is_dynamo_compiling():
-        raise TypeError("Plan: to use it under torch.compile, make it from a PyTorch tensor")
+        if plan._offsets is None:
+            raise TypeError("Plan: to use it under torch.compile, make it from a PyTorch tensor")
+        return plans.plan_from_offsets(plan._offsets, plan._shape[0])
     keys = plans.keys_of(plan._native)
     if not torch.compiler.is_compiling() and type(keys) is Tensor:
         plan._keys = keys

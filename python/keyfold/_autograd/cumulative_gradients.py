@@ -14,7 +14,7 @@ from torch import Tensor
 
 from . import operators
 from .arithmetic import accumulator, cast, mark_ties, share, times
-from .library import differentiate, sealed
+from .library import sealed
 from .linear import sum_by
 
 _SUMS = ("sum", "add")
@@ -135,4 +135,4 @@ def _backward(kept: SimpleNamespace, grad: Tensor, wanted: set[str]) -> dict[str
     return gradients
 
 
-differentiate(operators.cumulative, _keep, _backward)
+operators.cumulative.differentiate(_keep, _backward)

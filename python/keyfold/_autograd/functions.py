@@ -9,6 +9,7 @@ from torch import Tensor
 from .._plan import Plan
 from . import onnx, operators, plans
 from .arguments import Arguments, keys_for
+from .library import errors_named
 
 _FOLD_AGAIN = ("min", "max", "prod", "mul", "logsumexp")
 
@@ -214,7 +215,10 @@ def _cumulative(
 
 
 def cumsum(x: Any, *options: Any) -> Tensor:
-    return _cumulative("cumsum", x, "sum", *options)
+    if torch.compiler.is_compiling():
+        return _cumulative("cumsum", x, "sum", *options)
+    with errors_named("cumsum"):
+        return _cumulative("cumsum", x, "sum", *options)
 
 
 def cumulative(*arguments: Any) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from . import operators
 from .arithmetic import cast
-from .library import differentiate
 
 
 def sum_by(values: Tensor, ids: Tensor, count: int, axis: int) -> Tensor:
@@ -62,5 +61,5 @@ def _dot_backward(kept: SimpleNamespace, grad: Tensor, wanted: set[str]) -> dict
     return gradients
 
 
-differentiate(operators.take, _keep_take, _take_backward)
-differentiate(operators.dot, lambda call, _result: vars(call), _dot_backward)
+operators.take.differentiate(_keep_take, _take_backward)
+operators.dot.differentiate(lambda call, _result: vars(call), _dot_backward)

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from .. import _arrays, _core
-from .library import define, size_from_data
+from . import shapes
+from .library import Operator, errors_named, size_from_data
 
 _GROUPED: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 # PyTorch keeps this module alive past the interpreter's end, where a Plan would count as a leak.
@@ -48,16 +49,16 @@ def keys_of(native: Any) -> Tensor:
 
 
 def _plan(ids: Tensor, num_segments: int | None, invalid: str, where: str) -> tuple[Tensor, Tensor]:
-    try:
+    with errors_named(where):
         native = _core.plan(ids, num_segments, invalid)
-    except (IndexError, MemoryError, TypeError, ValueError) as error:
-        raise type(error)(where + str(error).removeprefix("Plan")) from None
     return stand_in(ids, native), ids.new_empty((native.num_segments, 0))
 
 
 def _fake_plan(
     ids: Tensor, num_segments: int | None, invalid: str, where: str
 ) -> tuple[Tensor, Tensor]:
+    with errors_named(where):
+        shapes.check_ids(ids, num_segments, invalid)
     if num_segments is None:
         num_segments = size_from_data(ids, f"{where}: ids is a meta tensor; pass num_segments")
     return ids.new_empty(ids.shape), ids.new_empty((num_segments, 0))
@@ -75,17 +76,17 @@ def _fake_part(keys: Tensor, num_segments: int, name: str) -> Tensor:
 
 
 # The second result has no elements; its length is the number of segments.
-plan = define(
+plan = Operator(
     "plan(Tensor ids, SymInt? num_segments, str invalid, str where) -> (Tensor, Tensor)",
     _plan,
     _fake_plan,
 )
-plan_from_offsets = define(
+plan_from_offsets = Operator(
     "plan_from_offsets(Tensor offsets, SymInt? length) -> Tensor",
     lambda offsets, _length: keys_of(_core.plan_from_offsets(offsets)),
     _fake_offsets_plan,
 )
-plan_part = define(
+plan_part = Operator(
     "plan_part(Tensor keys, SymInt num_segments, str name) -> Tensor",
     lambda keys, num_segments, name: read_part(native_plan(keys, num_segments), name),
     _fake_part,

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from . import operators, places
-from .library import differentiate
 from .linear import sum_by
 from .nonlinear import fold_backward
 
@@ -101,7 +100,7 @@ def _gather_elements_backward(
     return {"data": operators.scatter_elements(zeros, kept.indices, grad, "add", kept.axis, "drop")}
 
 
-differentiate(operators.scatter_nd, _keep_scatter, _scatter_backward)
-differentiate(operators.scatter_elements, _keep_scatter, _scatter_backward)
-differentiate(operators.gather_nd, _keep_gather, _gather_nd_backward)
-differentiate(operators.gather_elements, _keep_gather, _gather_elements_backward)
+operators.scatter_nd.differentiate(_keep_scatter, _scatter_backward)
+operators.scatter_elements.differentiate(_keep_scatter, _scatter_backward)
+operators.gather_nd.differentiate(_keep_gather, _gather_nd_backward)
+operators.gather_elements.differentiate(_keep_gather, _gather_elements_backward)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from . import operators
 from .arithmetic import accumulator, cast, share
-from .library import differentiate
 from .linear import carry
 from .nonlinear import fold_backward
 from .segments import Segments, in_range
@@ -103,10 +102,10 @@ def _bincount_backward(kept: SimpleNamespace, grad: Tensor, _wanted: set[str]) -
     return {"weights": operators.gather_elements(grad, kept.x, kept.axis, "drop")}
 
 
-differentiate(operators.segment_reduce, _keep_reduction, _reduction_backward)
-differentiate(operators.unsorted_segment, _keep_reduction, _reduction_backward)
-differentiate(operators.segment_var, _keep_reduction, _reduction_backward)
-differentiate(operators.segment_softmax, _keep_softmax, _softmax_backward)
-differentiate(
-    operators.bincount, lambda call, _: {"x": call.x, "axis": call.axis or 0}, _bincount_backward
+operators.segment_reduce.differentiate(_keep_reduction, _reduction_backward)
+operators.unsorted_segment.differentiate(_keep_reduction, _reduction_backward)
+operators.segment_var.differentiate(_keep_reduction, _reduction_backward)
+operators.segment_softmax.differentiate(_keep_softmax, _softmax_backward)
+operators.bincount.differentiate(
+    lambda call, _: {"x": call.x, "axis": call.axis or 0}, _bincount_backward
 )

@@ -36,6 +36,10 @@ def _allocate(like: Tensor, spec: Any, symbolic: Sequence[Any]) -> Tensor:
     return like.new_empty(shape, dtype=getattr(torch, str(spec.dtype)))
 
 
+def check_ids(ids: Tensor, count: int | None, invalid: str) -> None:
+    _infer(infer.segment_reduce, _spec.Spec(None, "float32"), ids, count, invalid=invalid)
+
+
 def covered_axes(x_rank: int, ids: Tensor, axis: int, rows: Tensor | None) -> tuple[int, int]:
     """Return the range of `x`'s axes that a segment operator reduces."""
     first = axis + x_rank if axis < 0 else axis
