@@ -117,6 +117,13 @@ struct Integers {
     return one[0];
   }
 
+  __device__ __forceinline__ static int64_t read(const std::byte* from, DType dtype) {
+    Integers one;
+    one.data = from;
+    one.dtype = dtype;
+    return one[0];
+  }
+
   /// Replaces each index by its element. The type is tested once, so that the loads overlap.
   template <int kSize>
   __device__ __forceinline__ void look_up(int64_t (&indices)[kSize]) const {
