@@ -1,0 +1,73 @@
+"""A histogram of integers that are spread over ranks."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor
+
+from .. import _count, infer
+from .._spec import Spec
+from .._torch_indices import extremes
+from ._agreement import SHARED_ERRORS, Facts, agree
+from ._groups import DENSE_KEYS_PER_ID, kept_ids
+from ._owners import Owners
+from ._ranks import Ranks
+
+
+def int_bincount(
+    x: Tensor,
+    low: int,
+    high: int,
+    dtype: Any = None,
+    *,
+    invalid: str = "drop",
+    mesh: DeviceMesh | None = None,
+    replicate: bool = False,
+) -> DTensor:
+    """Count how often each of `low` to `high - 1` occurs in all ranks' `x`.
+
+    The arguments are those of `keyfold.int_bincount`, with `x`, `mesh` and `replicate` as in
+    `keyfold.distributed.segment_reduce`.
+    """
+    ranks = Ranks("int_bincount", x, mesh)
+    try:
+        x = ranks.local("x", x)
+        keys, counts, dtype = _count_locally(x, low, high, dtype, invalid)
+    except SHARED_ERRORS as problem:
+        agree(ranks, "", Facts(), problem)
+        raise
+    low, high = operator.index(low), operator.index(high)
+    call = f"(low={low}, high={high}, dtype={dtype}, replicate={bool(replicate)})"
+    sizes = [each.size for each in agree(ranks, call, Facts(x.numel()), None)]
+    totals = Owners(ranks, keys, counts, high - low, max(sizes)).totals
+    if sum(sizes) > torch.iinfo(dtype).max:
+        agree(ranks, call, Facts(), _overflow(totals, dtype))
+    totals = totals.to(dtype)
+    return ranks.wrap(
+        ranks.assemble(totals, high - low) if replicate else totals, high - low, replicate
+    )
+
+
+def _count_locally(
+    x: Tensor, low: int, high: int, dtype: Any, invalid: str
+) -> tuple[Tensor, Tensor, torch.dtype]:
+    """Return the bins that occur, their counts, and the type of the result."""
+    dtype = _count.int_bincount(x.new_empty(0), 0, 0, dtype, invalid=invalid).dtype
+    infer.int_bincount(Spec(x.shape, x.dtype), low, high)
+    low, high = operator.index(low), operator.index(high)
+    if high - low <= DENSE_KEYS_PER_ID * x.numel():
+        counts = _count.int_bincount(x, low, high, "int64", invalid=invalid)
+        keys = counts.nonzero().view(-1)
+        return keys, counts[keys], dtype
+    ids = kept_ids("x", x, low, high, invalid)
+    return *ids[ids >= 0].unique(return_counts=True), dtype
+
+
+def _overflow(totals: Tensor, dtype: torch.dtype) -> Exception | None:
+    largest = extremes(totals)[1]
+    if largest <= torch.iinfo(dtype).max:
+        return None
+    return ValueError(f'a count is {largest}, which {dtype} cannot hold; pass dtype="int64"')
