@@ -1,4 +1,4 @@
-"""Run PyTorch's own accumulating operators on keyfold, with no change to the code that calls them."""
+"""Run PyTorch's own accumulating operators on keyfold, without changing their callers."""
 
 from ._switch import disable, enable
 
