@@ -17,36 +17,55 @@ namespace {
 constexpr int64_t kCopies = 4;
 constexpr int64_t kMostBinsToCopy = 1024;
 constexpr int64_t kPrefetchBytes = 2048;
+constexpr int64_t kChunk = 64 << 10;
 // With this many bins for each id, clearing and merging histograms would be most of the work.
 constexpr int64_t kSparseBinsPerId = 8;
 
-/// Bin `limit` collects the ids that are out of range.
-template <class Id, class Counter>
-void tally(const std::byte* ids, int64_t stride, int64_t n, const IdRule& rule, Counter* bins,
+/// Bin `limit` collects the ids that are out of range. With kClean they are few and the ids lie
+/// side by side, so a branch is cheaper than a select.
+template <class Id, class Counter, bool kClean = false>
+void tally(const std::byte* ids, int64_t given_stride, int64_t n, const IdRule& rule, Counter* bins,
            int64_t copy_stride) {
+  const int64_t stride = kClean ? int64_t{sizeof(Id)} : given_stride;
   const auto low = static_cast<uint64_t>(rule.low);
   const auto limit = static_cast<uint64_t>(rule.limit);
-  const auto next_bin = [&] {
-    Id id = *reinterpret_cast<const Id*>(ids);
-    ids += stride;
+  Counter outside = 0;
+  const auto count = [&](const std::byte* address, Counter* copy) {
+    Id id = *reinterpret_cast<const Id*>(address);
     if constexpr (std::is_same_v<Id, uint64_t>) id = std::min<Id>(id, highest<int64_t>());
-    return std::min(static_cast<uint64_t>(id) - low, limit);
+    const uint64_t bin = static_cast<uint64_t>(id) - low;
+    if constexpr (!kClean) {
+      ++copy[std::min(bin, limit)];
+    } else if (__builtin_expect(bin < limit, 1)) {
+      ++copy[bin];
+    } else {
+      ++outside;
+    }
   };
   std::array<Counter*, kCopies> copies;
   for (int64_t copy = 0; copy < kCopies; ++copy) copies[copy] = bins + copy * copy_stride;
-  for (; n >= 8; n -= 8) {
-    prefetch(ids, kPrefetchBytes);
+  // Reading both halves at once keeps more of memory's latency in flight.
+  const int64_t half = n / 16 * 8;
+  const std::byte* middle = ids + half * stride;
+  for (int64_t i = 0; i < half; i += 8) {
+    prefetch(ids + i * stride, kPrefetchBytes);
+    prefetch(middle + i * stride, kPrefetchBytes);
 #pragma GCC unroll 8
-    for (int lane = 0; lane < 8; ++lane) ++copies[lane % kCopies][next_bin()];
+    for (int lane = 0; lane < 8; ++lane) {
+      count(ids + (i + lane) * stride, copies[lane % 2]);
+      count(middle + (i + lane) * stride, copies[2 + lane % 2]);
+    }
   }
-  for (; n > 0; --n) ++bins[next_bin()];
+  for (int64_t i = 2 * half; i < n; ++i) count(ids + i * stride, bins);
+  bins[limit] += outside;
 }
 
 template <class Counter>
 void count_range(const Ids& ids, int64_t begin, int64_t end, Counter* bins, int64_t copy_stride) {
   const IdRule& rule = ids.rule;
-  const auto run =
-      visit_integer(ids.values.dtype(), []<class Id>() { return &tally<Id, Counter>; });
+  const auto [any, clean] = visit_integer(ids.values.dtype(), []<class Id>() {
+    return std::pair(&tally<Id, Counter>, &tally<Id, Counter, sizeof(Counter) == 4>);
+  });
   const int64_t stride = ids.values.strides()[0];
   const KeyReader<uint64_t> reader(ids);
   if (rule.wrap) {
@@ -55,14 +74,17 @@ void count_range(const Ids& ids, int64_t begin, int64_t end, Counter* bins, int6
       return true;
     });
   }
-  for (int64_t first = begin; first < end; first += kIdsPerWorker) {
-    const int64_t n = std::min(kIdsPerWorker, end - first);
-    run(ids.values.data<std::byte>() + first * stride, stride, n, rule, bins, copy_stride);
-    bool outside = false;
+  int64_t outside = 0;
+  for (int64_t first = begin; first < end; first += kChunk) {
+    const int64_t n = std::min(kChunk, end - first);
+    const bool is_clean = stride == itemsize(ids.values.dtype()) && outside < kChunk / 32;
+    (is_clean ? clean : any)(ids.values.data<std::byte>() + first * stride, stride, n, rule, bins,
+                             copy_stride);
+    outside = 0;
     for (int64_t copy = 0; copy < kCopies; ++copy) {
-      outside |= std::exchange(bins[copy * copy_stride + rule.limit], 0) != 0;
+      outside += std::exchange(bins[copy * copy_stride + rule.limit], 0);
     }
-    if (outside && !(rule.drop_below && rule.drop_above)) {
+    if (outside > 0 && !(rule.drop_below && rule.drop_above)) {
       for_each_key_tile(reader, first, first + n, [](auto...) { return true; });
     }
   }

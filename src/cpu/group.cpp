@@ -20,10 +20,24 @@ constexpr int kMostBucketBits = 10;
 constexpr int kLeastEntriesPerBucketBits = 12;
 constexpr int kDigitBits = 11;
 constexpr int64_t kShortBucket = 48;
+constexpr int64_t kEntryBytesAhead = 1024;
 // With this many keys for each id, only those that occur are listed.
 constexpr int64_t kCompactKeysPerId = 8;
 
 int bits_for(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
+
+/// Calls store(i, next_slot(i)) for i below n, the slots of a whole tile first. A store whose
+/// address waits for a counter makes the processor hold back later reads of all the counters, and
+/// with few or skewed keys the interleaved loop is three times as slow.
+template <class Word, class NextSlot, class Store>
+void deal_by_tiles(int64_t n, NextSlot next_slot, Store store) {
+  std::array<Word, kKeyTile> slots;
+  for (int64_t first = 0; first < n; first += kKeyTile) {
+    const int64_t size = std::min(kKeyTile, n - first);
+    for (int64_t i = 0; i < size; ++i) slots[i] = static_cast<Word>(next_slot(first + i));
+    for (int64_t i = 0; i < size; ++i) store(first + i, slots[i]);
+  }
+}
 
 /// Finds the offsets of ids that are already in order, or returns false early.
 template <class Word>
@@ -161,15 +175,14 @@ class Sorter {
   template <class Item, class Make>
   void deal(Item* items, Make make) {
     parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
-      const Word* keys = keys_.data<Word>();
+      const Word* keys = keys_.data<Word>() + begin;
       Word* slots = cursors(worker);
-      const int shift = shift_;
-      for (int64_t i = begin; i < end; ++i) {
-        const Word key = keys[i];
-        Item* item = items + slots[key >> shift]++;
-        prefetch(item, kLineBytes);
-        *item = make(key, static_cast<Word>(i));
-      }
+      deal_by_tiles<Word>(
+          end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
+          [=](int64_t i, Word slot) {
+            prefetch(items + slot, kLineBytes);
+            items[slot] = make(keys[i], static_cast<Word>(begin + i));
+          });
     });
   }
 
@@ -188,11 +201,17 @@ class Sorter {
     int64_t* first = offsets + (bucket << shift_);
     int64_t* last = offsets + std::min((bucket + 1) << shift_, dropped_ + 1);
     std::fill(first, last, 0);
-    for (const Entry* entry = begin; entry != end; ++entry) ++offsets[entry->key];
-    std::inclusive_scan(first, last, first, std::plus<>(), starts_[bucket]);
     Word* order = keys_.data<Word>();
-    for (const Entry* entry = end; entry-- != begin;)
-      order[--offsets[entry->key]] = entry->position;
+    const Word* own_order = order + starts_[bucket];
+    for (int64_t line = 0; line < end - begin; line += 8) {
+      prefetch(begin + line, kEntryBytesAhead);
+      prefetch(own_order + line);
+      for (int64_t i = line; i < std::min(line + 8, end - begin); ++i) ++offsets[begin[i].key];
+    }
+    std::inclusive_scan(first, last, first, std::plus<>(), starts_[bucket]);
+    deal_by_tiles<Word>(
+        end - begin, [=](int64_t i) { return --offsets[end[-1 - i].key]; },
+        [=](int64_t i, Word slot) { order[slot] = end[-1 - i].position; });
   }
 
   /// Sorts one bucket's entries, and returns how many different keys it holds.

@@ -46,6 +46,27 @@ KEYFOLD_PORTABLE void combine_row(std::array<typename R::Value, kLanes>& sums,
   }
 }
 
+/// Returns false, with the cell unchanged, if its block is full.
+template <class R, class T, int kLanes>
+KEYFOLD_PORTABLE bool try_combine(Cell<T, kLanes>& cell, const std::byte* row) {
+  if constexpr (std::is_same_v<R, Reduction<Combine::Sum, float>> && kLanes == 1) {
+    // The sum and its state share a register, which halves the loads and stores.
+    using Whole [[gnu::vector_size(16)]] = uint64_t;
+    using Words [[gnu::vector_size(16)]] = uint32_t;
+    using Floats [[gnu::vector_size(16)]] = float;
+    auto both = reinterpret_cast<Floats>(Whole{bit_cast<uint64_t>(cell), 0});
+    both[0] += *reinterpret_cast<const float*>(row);
+    const auto next = reinterpret_cast<Whole>(reinterpret_cast<Words>(both) + Words{0, 1, 0, 0})[0];
+    if (__builtin_expect((cell.state & kBlockIsFull) != 0, 0)) return false;
+    memcpy(&cell, &next, sizeof(cell));
+  } else {
+    if (__builtin_expect((cell.state & kBlockIsFull) != 0, 0)) return false;
+    ++cell.state;
+    combine_row<R, kLanes>(cell.sums, row);
+  }
+  return true;
+}
+
 template <class R, int kLanes, bool kPicked, bool kLargeTable>
 void consume(const CellBatch& batch) {
   using T = typename R::Value;
@@ -61,13 +82,12 @@ void consume(const CellBatch& batch) {
       if (sizeof(*ahead) > 16) prefetch(&ahead->state);
     }
     const int64_t index = kPicked ? picks[i] : i;
-    auto& cell = table[keys[index]];
-    if (__builtin_expect((cell.state & kBlockIsFull) != 0, 0) &&
-        batch.handler->on_full(keys[index], values + index * stride)) {
-      return;
+    Cell<T, kLanes>& cell = table[keys[index]];
+    const std::byte* value = values + index * stride;
+    if (__builtin_expect(!try_combine<R>(cell, value), 0) &&
+        !batch.handler->on_full(keys[index], value)) {
+      try_combine<R>(cell, value);
     }
-    ++cell.state;
-    combine_row<R, kLanes>(cell.sums, values + index * stride);
   };
 
   const int64_t count = batch.count;
