@@ -23,6 +23,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
+  // PyTorch keeps users' modules alive past exit, and a global Plan would be reported as a leak.
+  nb::set_leak_warnings(false);
   import_numpy();
   bind_runtime(module);
   bind_tensor(module);

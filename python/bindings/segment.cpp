@@ -4,6 +4,7 @@
 #include "function.h"
 #include "ops/plan.h"
 #include "segment_ids.h"
+#include "tensor.h"
 
 namespace keyfold::python {
 namespace {
@@ -85,12 +86,6 @@ Tensor plan_part(const Plan& self, Arg name, Arg stream) {
   });
 }
 
-nb::tuple plan_shape(const Plan& self) {
-  nb::list dimensions;
-  for (const int64_t length : self.shape()) dimensions.append(length);
-  return nb::tuple(dimensions);
-}
-
 nb::object plan_gpu(const Plan& self) {
   return self.device().kind == DeviceKind::Cpu ? nb::none() : nb::cast(self.device().index);
 }
@@ -108,7 +103,7 @@ SegmentIds to_segment_ids(Invocation& call, nb::handle ids, const char* argument
 void bind_segment(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def_prop_ro("num_segments", &Plan::num_segments)
-      .def_prop_ro("shape", plan_shape)
+      .def_prop_ro("shape", [](const Plan& self) { return from_shape(self.shape()); })
       .def_prop_ro("gpu", plan_gpu)
       .def("part", plan_part, nb::arg(), nb::arg().none());
   bind_function(module, "plan", plan);

@@ -27,12 +27,22 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return library is not None and isinstance(value, getattr(library, name, ()))
 
 
+def _is_dense_on_cpu(tensor: Any) -> bool:
+    strided = tensor.layout is sys.modules["torch"].strided
+    return bool(strided and tensor.is_cpu and not (tensor.is_nested or tensor.is_quantized))
+
+
 def adopt(value: Array, stream: int | None, holds_indices: bool, where: str, argument: str) -> Any:
     """Return `value` as a plain NumPy array in native byte order, or as a DLPack capsule."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        if value.is_conj() or value.is_neg():
+            value = value.resolve_conj().resolve_neg()
+        if type(value) in (torch.Tensor, torch.nn.Parameter) and _is_dense_on_cpu(value):
+            return torch.to_dlpack(value)  # Ten times as fast as the protocol's checks.
+        value = value.detach()
     if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
         raise TypeError(f"{where}: {argument} has masked entries; fill or remove them first")
-    if is_instance(value, "torch", "Tensor"):
-        value = value.detach().resolve_conj().resolve_neg()
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             return _streams.export(value, stream)
@@ -62,6 +72,8 @@ def as_kind(kind: str, tensor: Any) -> Array:
         return tensor.numpy()
     if kind in ("numpy", "keyfold._core"):
         return tensor
+    if kind == "torch" and not _streams.is_on_gpu(tensor):
+        return sys.modules["torch"].from_dlpack(tensor.__dlpack__())
     return sys.modules["jax.numpy" if kind == "jax" else kind].from_dlpack(tensor)
 
 

@@ -109,6 +109,8 @@ class Backend {
   virtual void drop_with_rows(const Tensor& keys, const Ids& rows) const = 0;
 
   virtual Groups group(const Ids& ids, GroupLayout layout) const = 0;
+  /// Each key's number of positions, into a contiguous Int64 vector that covers all keys.
+  virtual void group_sizes(const Groups& groups, const Tensor& sizes) const = 0;
   /// An Int64 vector with each position's key, or kDropped.
   virtual Tensor ungroup(const Groups& groups) const = 0;
 

@@ -25,6 +25,9 @@ class CpuBackend final : public Backend {
   Groups group(const Ids& ids, GroupLayout layout) const override {
     return cpu::group(ids, layout);
   }
+  void group_sizes(const Groups& groups, const Tensor& sizes) const override {
+    cpu::group_sizes(groups, sizes);
+  }
   Tensor ungroup(const Groups& groups) const override { return cpu::ungroup(groups); }
   void fold(const Fold& fold, const Groups& groups) const override { cpu::fold(fold, groups); }
   void fold_ids(const Fold& fold, const Ids& ids) const override { cpu::fold_ids(fold, ids); }

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "cpu/convert.h"
-#include "cpu/groups.h"
 #include "cpu/kernels.h"
 #include "cpu/keys.h"
 #include "cpu/memory.h"
@@ -119,23 +118,12 @@ void count_dense(const Ids& ids, const Tensor& out) {
   });
 }
 
-template <class Count>
-void count_sparse(const Ids& ids, const Tensor& out) {
-  const Groups groups = group(ids, GroupLayout::Compact);
-  fill(out, {});
-  const int64_t* offsets = groups.offsets.data<int64_t>();
-  for (int64_t each = 0; each < groups.count(); ++each) {
-    out.data<Count>()[key_of(groups, each)] = static_cast<Count>(offsets[each + 1] - offsets[each]);
-  }
-}
-
 }  // namespace
 
 void count(const Ids& ids, const Tensor& out) {
   const int64_t n = ids.values.size();
   if (ids.rule.limit / kSparseBinsPerId > n + kKeyTile) {
-    return out.dtype() == DType::Int32 ? count_sparse<int32_t>(ids, out)
-                                       : count_sparse<int64_t>(ids, out);
+    return group_sizes(group(ids, GroupLayout::Compact), out);
   }
   return n <= highest<int32_t>() ? count_dense<int32_t>(ids, out) : count_dense<int64_t>(ids, out);
 }

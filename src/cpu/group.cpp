@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "cpu/convert.h"
 #include "cpu/groups.h"
 #include "cpu/kernels.h"
 #include "cpu/keys.h"
@@ -277,6 +278,19 @@ Groups group(const Ids& ids, GroupLayout layout) {
   const int64_t dropped = compact ? largest_key(ids) + 1 : ids.rule.limit;
   return std::max(n, dropped) <= highest<int32_t>() ? group_as<uint32_t>(ids, dropped, compact)
                                                     : group_as<uint64_t>(ids, dropped, compact);
+}
+
+void group_sizes(const Groups& groups, const Tensor& sizes) {
+  if (groups.keys.has_storage()) fill(sizes, {});
+  const int64_t* offsets = groups.offsets.data<int64_t>();
+  for (int64_t each = 0; each < groups.count(); ++each) {
+    const int64_t size = offsets[each + 1] - offsets[each];
+    if (sizes.dtype() == DType::Int32) {
+      sizes.data<int32_t>()[key_of(groups, each)] = static_cast<int32_t>(size);
+    } else {
+      sizes.data<int64_t>()[key_of(groups, each)] = size;
+    }
+  }
 }
 
 Tensor ungroup(const Groups& groups) {

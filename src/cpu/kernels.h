@@ -12,6 +12,7 @@ bool may_be_out_of_range(const Ids& ids);
 Tensor locate(const Tuples& tuples);
 void drop_with_rows(const Tensor& keys, const Ids& rows);
 Groups group(const Ids& ids, GroupLayout layout);
+void group_sizes(const Groups& groups, const Tensor& sizes);
 Tensor ungroup(const Groups& groups);
 void fold(const Fold& fold, const Groups& groups);
 void fold_ids(const Fold& fold, const Ids& ids);

@@ -41,6 +41,9 @@ class CudaBackend final : public Backend {
   Groups group(const Ids& ids, GroupLayout layout) const override {
     return cuda::group(queue(), ids, layout);
   }
+  void group_sizes(const Groups& groups, const Tensor& sizes) const override {
+    cuda::group_sizes(queue(), groups, sizes);
+  }
   Tensor ungroup(const Groups& groups) const override { return cuda::ungroup(queue(), groups); }
 
   void fold(const Fold& fold, const Groups& groups) const override {

@@ -3,31 +3,12 @@
 #include <numeric>
 
 #include "core/layout.h"
+#include "keyfold/cumulative.h"
 #include "ops/call.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 
 namespace keyfold {
-namespace {
-
-Tensor on_device(const std::vector<int64_t>& values, Device device) {
-  return Tensor::of(values).to(device);
-}
-
-std::vector<int64_t> host_counts(const Groups& groups, int64_t num_segments) {
-  // Allocated as a tensor first, so that an absurd size is refused and not attempted.
-  Tensor::empty({num_segments}, DType::Int64);
-  const auto offsets = groups.offsets.to_vector<int64_t>();
-  const auto keys =
-      groups.keys.has_storage() ? groups.keys.to_vector<int64_t>() : std::vector<int64_t>();
-  std::vector<int64_t> counts(num_segments);
-  for (int64_t group = 0; group < groups.count(); ++group) {
-    counts[keys.empty() ? group : keys[group]] = offsets[group + 1] - offsets[group];
-  }
-  return counts;
-}
-
-}  // namespace
 
 Plan::Plan(const Tensor& ids, std::optional<int64_t> num_segments, const PlanOptions& options) {
   const Call call("Plan", "ids", ids);
@@ -66,16 +47,19 @@ Device Plan::device() const { return state_->groups.offsets.device(); }
 
 Tensor Plan::counts() const {
   const OperatorName name("Plan.counts");
-  return on_device(host_counts(state_->groups, num_segments()), device());
+  Tensor counts = Tensor::empty({num_segments()}, DType::Int64, device());
+  backend_for(device()).group_sizes(state_->groups, counts);
+  return counts;
 }
 
 Tensor Plan::offsets() const {
   const OperatorName name("Plan.offsets");
   if (!state_->groups.keys.has_storage()) return clone(state_->groups.offsets);
-  std::vector<int64_t> offsets = host_counts(state_->groups, num_segments());
-  offsets.push_back(0);
-  std::exclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), int64_t{0});
-  return on_device(offsets, device());
+  const Tensor sizes = counts();
+  Tensor offsets = Tensor::empty({num_segments() + 1}, DType::Int64, device());
+  backend_for(device()).fill(narrow(offsets, 0, 0, 1), {});
+  cumulative(sizes, Reduce::Sum, {.out = narrow(offsets, 0, 1, num_segments())});
+  return offsets;
 }
 
 Tensor Plan::order() const {
