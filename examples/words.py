@@ -1,0 +1,131 @@
+"""Count the words of real text, sum a vector for each, and scatter their co-occurrences."""
+
+import argparse
+import hashlib
+import re
+import sysconfig
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import keyfold as kf
+
+WIDTH = 32
+COMMON_WORDS = 1000
+WINDOW = 2
+REPEATS = 3
+
+Job = Callable[[], np.ndarray]
+
+
+def standard_library() -> list[Path]:
+    root = Path(sysconfig.get_path("stdlib"))
+    skipped = {"site-packages", "dist-packages", "test", "tests"}
+    return sorted(p for p in root.rglob("*.py") if skipped.isdisjoint(p.relative_to(root).parts))
+
+
+def read_words(paths: list[Path]) -> tuple[np.ndarray, list[str]]:
+    """Return each word's number in order of appearance, and the vocabulary."""
+    numbers: dict[str, int] = {}
+    ids: list[int] = []
+    for path in paths:
+        try:
+            text = path.read_text("utf-8")
+        except UnicodeDecodeError:
+            raise ValueError(f"{path} is not UTF-8 text; save it as that") from None
+        if "\0" in text:
+            raise ValueError(f"{path} holds NUL bytes, so it is not UTF-8 text; save it as that")
+        words = re.findall(r"[^\W\d_]+", text.lower())
+        ids += (numbers.setdefault(word, len(numbers)) for word in words)
+    if not ids:
+        raise ValueError("the text has no words")
+    return np.array(ids), list(numbers)
+
+
+def add_at(shape: tuple[int, ...], index: object, values: np.ndarray) -> np.ndarray:
+    out = np.zeros(shape, values.dtype)
+    np.add.at(out, index, values)
+    return out
+
+
+def make_jobs(ids: np.ndarray, by_frequency: np.ndarray) -> dict[str, tuple[Job, Job]]:
+    """Return each job as keyfold and as NumPy do it."""
+    size = len(by_frequency)
+    # Each occurrence contributes the random vector of the word before it.
+    contexts = np.random.default_rng(0).random((size, WIDTH), np.float32)[np.roll(ids, 1)]
+
+    ranks = np.argsort(by_frequency)[ids]
+    gaps = range(1, WINDOW + 1)
+    pairs = np.concatenate([np.stack([ranks[:-gap], ranks[gap:]], 1) for gap in gaps])
+    closeness = np.concatenate([np.full(len(ranks[gap:]), 1 / (gap + 1), "f4") for gap in gaps])
+    common = pairs.max(1, initial=0) < COMMON_WORDS
+    pairs, closeness = pairs[common], closeness[common]
+    matrix = np.zeros((COMMON_WORDS, COMMON_WORDS), np.float32)
+    return {
+        "count words": (
+            lambda: kf.int_bincount(ids, 0, size),
+            lambda: np.bincount(ids, minlength=size),
+        ),
+        "sum vectors": (
+            lambda: kf.segment_reduce(contexts, ids, size),
+            lambda: add_at((size, WIDTH), ids, contexts),
+        ),
+        "co-occurrence": (
+            lambda: kf.scatter_nd(matrix, pairs, closeness, "add"),
+            lambda: add_at(matrix.shape, tuple(pairs.T), closeness),
+        ),
+    }
+
+
+def timed(job: Job) -> tuple[np.ndarray, float]:
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        result = job()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
+
+
+def digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()[:12]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "files", nargs="*", type=Path, help="UTF-8 text (default: Python's library)"
+    )
+    try:
+        ids, vocabulary = read_words(parser.parse_args().files or standard_library())
+    except (OSError, ValueError) as problem:
+        parser.exit(1, f"{parser.prog}: {problem}\n")
+    counts = kf.bincount(ids)
+    by_frequency = np.argsort(-counts, kind="stable")
+    threads = kf.get_num_threads()
+    top = ", ".join(f"{vocabulary[word]} {counts[word]:,}" for word in by_frequency[:4])
+    print(f"{len(ids):,} words, {len(vocabulary):,} distinct; the most common: {top}")
+    print(f"instruction set {kf.info()['isa']}, {threads} threads\n")
+    print(f"{'':14}{'keyfold':>11}{'NumPy':>11}{'ratio':>8}  {'1 thread':14}all threads")
+
+    all_agree = True
+    for name, (job, numpy_job) in make_jobs(ids, by_frequency).items():
+        expected, numpy_seconds = timed(numpy_job)
+        kf.set_num_threads(1)
+        alone = digest(job())
+        kf.set_num_threads(threads)
+        result, seconds = timed(job)
+        # Past 256 contributions NumPy's plain loop drifts, so it is only close.
+        agrees = alone == digest(result) and np.allclose(result, expected, rtol=1e-2)
+        all_agree &= agrees
+        print(
+            f"{name:14}{seconds * 1e3:8.2f} ms{numpy_seconds * 1e3:8.2f} ms"
+            f"{numpy_seconds / seconds:7.1f}x  {alone:14}{digest(result):14}"
+            f"{'same bits' if agrees else 'MISMATCH'}"
+        )
+    return int(not all_agree)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pytest
+
+from keyfold._bench.case import Case, close_to
+from keyfold._bench.measure import run_case
+from keyfold._bench.workloads import make_ids
+from keyfold._cli import main
+
+QUICK = ["--scale", "0.002", "--seconds", "0.001"]
+
+
+def test_a_run_is_saved_shown_and_drawn(tmp_path, capsys):
+    saved, chart = tmp_path / "run.json", tmp_path / "run.svg"
+    names = ["graph", "scalar-skew", "count-64k", "graph-weighted"]
+    assert main(["bench", *names, "--suite", "keyed", *QUICK, "--json", str(saved)]) == 0
+    shown = capsys.readouterr().out
+    results = json.loads(saved.read_text())["results"]
+    assert [(result["name"], result["wrong"]) for result in results] == [(n, []) for n in names]
+    assert main(["bench", "--load", str(saved), "--chart", str(chart)]) == 0
+    assert capsys.readouterr().out == shown
+    assert "scalar-skew" in chart.read_text()
+
+
+def test_the_sweep_checks_its_results(capsys):
+    assert main(["bench", "w3-s100-*", "--suite", "sweep", *QUICK]) == 0
+    assert capsys.readouterr().out.count("| w3-s100-") == 3
+
+
+def test_a_wrong_peer_is_listed_and_not_raced():
+    right, wrong = (lambda: np.ones(2)), (lambda: np.zeros(2))
+    case = Case("case", "group", right, {"right": right, "wrong": wrong}, close_to([1, 1]))
+    result = run_case(case, 0.001, 1e9)
+    assert (result["wrong"], list(result["peers"])) == (["wrong"], ["right"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nothing", "--suite", "keyed", *QUICK], "no workload matches nothing"),
+        (["--load", __file__], "is not a file that"),
+        (["--json", "/no/such/folder/run.json"], "there is no folder"),
+    ],
+)
+def test_problems_get_one_line(arguments, message, capsys):
+    assert main(["bench", *arguments]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_zipf_ids_follow_their_law():
+    counts = np.sort(np.bincount(make_ids("zipf", 400000, 1000)))[::-1]
+    assert counts[0] / counts[9] == pytest.approx(10**1.1, rel=0.05)

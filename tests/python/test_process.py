@@ -1,0 +1,151 @@
+"""keyfold beside the rest of a process: threads, fork, limits and floating-point modes."""
+
+import os
+import platform
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keyfold as kf
+from keyfold import _core
+from reference import assert_same, random_values, segment_reduce
+
+
+def run(code, **environment):
+    program = "import os, sys\nimport numpy as np\n" + textwrap.dedent(code)
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    return (done.stdout + done.stderr).strip()
+
+
+def test_python_threads_share_a_plan():
+    rng = np.random.default_rng(0)
+    ids, xs = rng.integers(0, 40, 20000), random_values(rng, (8, 20000, 9), np.float32)
+    plan = kf.Plan(ids)
+    expected = [segment_reduce(x, ids, 40) for x in xs]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda i: kf.segment_reduce(xs[i % 8], plan), range(64)))
+    for i, result in enumerate(results):
+        assert_same(result, expected[i % 8])
+
+
+def test_a_child_finishes_after_fork():
+    output = run(
+        """
+        import keyfold as kf
+        kf.set_num_threads(4)
+        x = np.arange(400000) % 4
+        kf.bincount(x)
+        if os.fork() == 0:
+            print(kf.bincount(x), flush=True)
+            os._exit(0)
+        os.wait()
+        print(kf.bincount(x))
+        """,
+        PYTHONWARNINGS="ignore",
+    )
+    assert output.splitlines() == ["[100000 100000 100000 100000]"] * 2
+
+
+@pytest.mark.parametrize("order", ["keyfold, torch", "torch, keyfold"])
+def test_pytorch_shares_the_pool_and_flushing_changes_nothing(order):
+    pytest.importorskip("torch")
+    output = run(f"""
+        import {order}
+        tiny = np.ones((100000, 8), np.uint32).view(np.float32)
+        torch.set_flush_denormal(True)
+        torch.set_num_threads(2), keyfold.set_num_threads(2)
+        torch.ones(1 << 20).sum()
+        threads = len(os.listdir("/proc/self/task"))
+        total = keyfold.segment_reduce(tiny, np.zeros(100000, int))
+        runtimes = {{line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}}
+        print(set(total.view(np.uint32).ravel().tolist()), len(runtimes))
+        print(len(os.listdir("/proc/self/task")) - threads, (tiny[0] * 1).view(np.uint32).max())
+        """)
+    assert output.splitlines() == ["{100000} 1", "0 0"]
+
+
+def test_numpy_is_the_only_import():
+    output = run("""
+        before = set(sys.modules)
+        import keyfold
+        keyfold.segment_reduce([1.0], [0])
+        new = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(sorted(new - set(sys.stdlib_module_names) - {"numpy"}))
+        """)
+    assert output == "['keyfold']"
+
+
+def test_environment_variables():
+    show = "import keyfold; print(keyfold.get_num_threads(), keyfold.info()['isa'])"
+    assert run(show, KEYFOLD_NUM_THREADS="3", KEYFOLD_ISA="baseline") == "3 baseline"
+    assert 'KEYFOLD_NUM_THREADS is "two"' in run(show, KEYFOLD_NUM_THREADS="two")
+    assert 'KEYFOLD_ISA is "mmx"; this machine has' in run(show, KEYFOLD_ISA="mmx")
+
+
+def test_refusals_under_a_memory_cap_lose_and_leak_nothing():
+    output = run(
+        """
+        import resource
+        import keyfold as kf
+
+        def size():
+            return int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+
+        n = 12_000_000
+        ids = np.random.default_rng(0).integers(0, 100000, n)
+        x, out = np.broadcast_to(np.float32(1), (n, 20)), np.full((100000, 20), 7, np.float32)
+        kf.bincount(ids)
+        start = size()
+        for room in [0, 20, 70, 100] * 3:
+            resource.setrlimit(resource.RLIMIT_AS, (start + ((room + 2) << 20), -1))
+            try:
+                kf.segment_reduce(x, ids, 100000, out=out)
+            except MemoryError as error:
+                print(str(error)[:31])
+        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        print((out == 7).all(), size() - start < 8 << 20)
+        """,
+        MALLOC_ARENA_MAX="1",
+    )
+    assert output.splitlines() == ["segment_reduce: cannot allocate"] * 12 + ["True True"]
+
+
+@pytest.mark.parametrize(("width", "segments"), [(1, 500000), (24, 20000), (24, 300000)])
+def test_scratch_stays_within_its_bound(width, segments):
+    n, threads = 4_000_000, 4
+    output = run(f"""
+        import re
+        import keyfold as kf
+
+        def kilobytes(field):
+            return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+        kf.set_num_threads({threads})
+        ids = np.random.default_rng(0).integers(0, {segments}, {n})
+        x, weights = np.ones(({segments}, {width}), np.float32), np.ones({n}, np.float32)
+        before = kilobytes("VmRSS")
+        result = kf.segment_reduce(x, ids, {segments}, rows=ids, weights=weights)
+        print((kilobytes("VmHWM") - before) * 1024 - result.nbytes)
+        """)
+    page_rounding = 8 << 20
+    assert int(output) <= 16 * n + 16 * segments * threads + page_rounding
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 instructions")
+def test_no_fused_multiply_add_was_compiled():
+    library = Path(_core.__file__).with_name("libkeyfold.so")
+    command = ["objdump", "-d", "--no-show-raw-insn", "--no-addresses", library]
+    code = subprocess.run(command, capture_output=True, check=True).stdout
+    assert b"vmulps" in code
+    assert not [name for name in (b"vfmadd", b"vfmsub", b"vfnmadd", b"vfnmsub") if name in code]
