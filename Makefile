@@ -1,0 +1,84 @@
+# Every target sets up what it needs: system packages, then .venv, then the build in build/.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE_OPTIONS ?=
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export CMAKE_CXX_COMPILER_LAUNCHER := ccache
+export CMAKE_CUDA_COMPILER_LAUNCHER := ccache
+export CCACHE_BASEDIR := $(CURDIR)
+
+SYSTEM := scripts/system-packages.sh
+CPP_FILES = $(shell find include src python tests examples \
+  -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
+install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev $(call pip_options,$(1))
+
+.PHONY: install test-build test demo bench sanitize lint format stress test-paddle wheel consumer clean
+
+install: .venv/group-build  ## The Python package and the keyfold command, in .venv
+	@echo "Building keyfold; the first time takes a few minutes"
+	$(call install)
+
+test-build: .venv/group-build .venv/group-test
+	@$(SYSTEM) libgtest-dev
+	@echo "Building keyfold and its tests; the first time takes several minutes"
+	$(call install,-DKEYFOLD_TESTS=ON -DKEYFOLD_ONNX=ON)
+
+test: test-build  ## The C++ and Python tests
+	ctest --test-dir build/dev --output-on-failure -j $(JOBS)
+	OMP_WAIT_POLICY=passive pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile
+
+demo: install  ## The main job on real text: make demo [FILES="a.txt b.txt"]
+	python examples/words.py $(FILES)
+
+bench: install .venv/group-test  ## Measures the figures in docs/benchmarks.md
+	keyfold bench
+
+sanitize: .venv/group-build  ## The C++ tests under AddressSanitizer and UBSan
+	@$(SYSTEM) libgtest-dev
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize
+	ctest --preset sanitize -j $(JOBS)
+
+lint: .venv/group-build .venv/group-lint  ## clang-format, ruff, mypy and clang-tidy
+	@$(SYSTEM) clang-format clang-tidy libomp-dev libgtest-dev
+	@clang-format --dry-run -Werror $(CPP_FILES)
+	ruff format --check
+	ruff check
+	mypy
+	cmake --preset lint --log-level=WARNING
+	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^$(CURDIR)/(src|python|tests|examples)/' \
+	  >build/lint/tidy.log 2>&1 || { grep -v -e '^clang-tidy' -e ' generated.$$' build/lint/tidy.log; exit 1; }
+
+format: .venv/group-lint
+	@$(SYSTEM) clang-format
+	@clang-format -i $(CPP_FILES)
+	ruff format
+
+stress: test-build  ## Sizes past 2^32 elements; needs about 20 GB of memory
+	pytest -q -m stress
+
+test-paddle: test-build .venv/group-paddle  ## Printing, byte for byte against Paddle
+	pytest -q -m paddle
+
+wheel: .venv/group-build .venv/group-ship  ## An sdist and a wheel in dist/, tried in a new environment
+	scripts/wheel.sh $(call pip_options)
+
+consumer: .venv/group-build  ## A C++ program against the installed CMake package
+	scripts/consumer.sh $(CMAKE_OPTIONS)
+
+clean:
+	rm -rf build dist
+
+.venv/created:
+	@$(SYSTEM) g++ cmake ninja-build ccache libhwy-dev python3-dev python3-venv
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install -q 'pip>=25.1'
+	@touch $@
+
+.venv/group-%: pyproject.toml | .venv/created
+	@echo "Installing the $* group of pyproject.toml into .venv"
+	.venv/bin/pip install -q --no-compile --group $*
+	@touch $@
