@@ -30,6 +30,12 @@ def route_loop(*arrays: object) -> ModuleType:
     return route(*arrays)
 
 
+def is_compiling() -> bool:
+    """Tell whether Dynamo is reading this code. It cannot follow a call into the extension."""
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
+
+
 def adapter() -> ModuleType:
     from . import _autograd
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .. import _core
 from .._dispatch import needs_torch
+from .._fuse import as_tuple
 from .arguments import Arguments
 from .library import Function
 
@@ -109,9 +110,7 @@ def _in_step_order(
 def _run_step(
     call: Arguments, body: Function, states: Sequence[Tensor], slices: Sequence[Tensor], step: int
 ) -> list[Tensor]:
-    returned = body(*states, *slices)
-    if not isinstance(returned, (tuple, list)):
-        returned = () if returned is None else (returned,)
+    returned = as_tuple(body(*states, *slices))
     if len(returned) < len(states):
         raise ValueError(
             f"scan: the body returned {len(returned)} values at step {step}; it must return at"
@@ -152,10 +151,12 @@ def _loop(
     sequences = _in_step_order(call, inputs, input_axes, input_reverse)
     has_steps = sequences[0].shape[0] > 0
     steps = [each.unbind() if has_steps else [each.new_zeros(each.shape[1:])] for each in sequences]
+    # Copies protect the caller's states, and what was emitted, from a body that works in place.
+    states = [each.clone() for each in states]
     emitted: list[list[Tensor]] = []
     for step, slices in enumerate(zip(*steps, strict=True)):
         results = _run_step(call, body, states, slices, step)
-        emitted.append(results[len(states) :])
+        emitted.append([each.clone() for each in results[len(states) :]])
         _check_unchanged(results[: len(states)], states, "state", step)
         _check_unchanged(emitted[-1], emitted[0], "emitted value", step)
         if has_steps:
