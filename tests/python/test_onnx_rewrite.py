@@ -124,14 +124,23 @@ def test_nodes_inside_loops_branches_and_functions():
 
 
 def test_constant_lookups_are_left_to_be_computed_at_load():
-    model = parse("""g (float[2] x) => (float[2] y) <float[2] c = {1, 2}, int64[2] at = {1, 0}> {
+    model = parse("""g () => (float[2] y) <float[2] c = {1, 2}, int64[2] at = {1, 0}> {
         picked = GatherElements(c, at)
         added = ScatterElements<reduction = "add">(c, at, picked)
-        y = Add(x, added)
+        y = GatherElements(added, at)
     }""")
-    first, second = reasons(model)
-    assert "constant" in first and second is None
-    assert kf.onnx.session(model).run(None, {"x": np.zeros(2, "f")})[0].tolist() == [2, 4]
+    first, *others = reasons(model)
+    assert "constant" in first and others == [None, None]
+    assert kf.onnx.session(model).run(None, {})[0].tolist() == [4, 2]
+
+
+@pytest.mark.parametrize(("length", "is_taken"), [(256, False), (257, True)])
+def test_a_constant_sum_is_left_only_if_the_bits_agree(length, is_taken):
+    x = np.random.default_rng(0).random(length, "f")
+    model = parse("g () => (float[N] y) <int64 axis = {0}> { y = CumSum(x, axis) }")
+    model.graph.initializer.append(numpy_helper.from_array(x, "x"))
+    assert (reasons(model) == [None]) == is_taken
+    assert_same(kf.onnx.session(model).run(None, {}), [kf.cumsum(x)])
 
 
 def test_an_initializer_that_is_an_input_can_still_be_fed():

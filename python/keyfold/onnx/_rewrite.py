@@ -35,6 +35,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "ScatterElements": {"axis": 0, "reduction": b"none", "broadcast_indices": 0},
     "ScatterND": {"reduction": b"none"},
 }
+# A sum of up to this many terms is a plain loop.
+_BLOCK = 256
 # The last opset before the scatters gained "mean" and int32 indices.
 _LAST_OPSET_BEFORE_MEAN = 28
 
@@ -102,12 +104,12 @@ class _Rewriter:
         for node in graph.node:
             place = path + _label(node)
             is_folded = _is_folded(node, scope, folded)
-            if is_folded:
-                folded.update(node.output)
             if node.domain == DOMAIN:
                 self.verdicts.append(Verdict(node.op_type, place))
             elif is_candidate(node):
                 self._decide(node, scope, place, is_folded)
+            if is_folded and node.domain != DOMAIN:
+                folded.update(node.output)
             for inner in subgraphs(node):
                 self.visit(inner, scope, f"{place}/")
 
@@ -129,9 +131,12 @@ class _Rewriter:
         """Whether its kernel has the type, and would give keyfold's bits on any thread count."""
         if operator_version(node, self._opset) > _LAST_OPSET_BEFORE_MEAN:
             return False
-        if node.op_type == "CumSum":
-            return scope.element_type(node.output[0]) in (TensorProto.INT32, TensorProto.INT64)
-        return node.op_type.startswith("Gather")
+        if node.op_type != "CumSum":
+            return attributes_of(node).get("reduction", b"none") == b"none"
+        element_type, shape = scope.element_type(node.input[0]), scope.shape(node.input[0])
+        if element_type in (TensorProto.FLOAT, TensorProto.DOUBLE) and shape is not None:
+            return all(length is not None and length <= _BLOCK for length in shape)
+        return element_type in (TensorProto.INT32, TensorProto.INT64)
 
 
 def _is_folded(node: NodeProto, scope: Scope, folded: set[str]) -> bool:
