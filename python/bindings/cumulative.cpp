@@ -5,6 +5,13 @@
 namespace keyfold::python {
 namespace {
 
+/// One number goes to the values' device, even if it came as a NumPy scalar.
+std::optional<Tensor> to_decay(Invocation& call, nb::handle value, Device device) {
+  const std::optional<Tensor> decay = call.optional_array(value, "decay");
+  const bool is_number = decay && decay->rank() == 0 && decay->device() == Device{};
+  return is_number ? decay->to(device) : decay;
+}
+
 nb::object run_cumulative(const char* name, nb::handle x, nb::handle reduce, nb::handle axis,
                           nb::handle exclusive, nb::handle reverse, nb::handle segments,
                           nb::handle decay, nb::handle dtype, nb::handle out) {
@@ -15,7 +22,7 @@ nb::object run_cumulative(const char* name, nb::handle x, nb::handle reduce, nb:
                                      .exclusive = to_flag(exclusive, "exclusive"),
                                      .reverse = to_flag(reverse, "reverse"),
                                      .segments = call.optional_indices(segments, "segments"),
-                                     .decay = call.optional_array(decay, "decay"),
+                                     .decay = to_decay(call, decay, values.device()),
                                      .dtype = to_optional_dtype(dtype),
                                      .out = call.out(out)};
   return call.run([&] { return cumulative(values, reduction, options); });

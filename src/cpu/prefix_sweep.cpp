@@ -63,7 +63,7 @@ struct Pack {
   }
 
   T results[kLanes];
-  T scales[kDecays<Op> ? kLanes : 1];
+  T scales[kLanes];  ///< Only a decay uses them.
 };
 
 template <class Op, int kLanes>

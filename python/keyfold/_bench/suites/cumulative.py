@@ -14,11 +14,12 @@ from ..workloads import MI, make_values
 DEVICES = ("cpu", "cuda")
 
 # The shape on each device. Every scan runs along axis 0.
-_SUMS = {
+_Shapes = dict[str, dict[str, tuple[int, ...]]]
+_SUMS: _Shapes = {
     "cumsum-flat": {"cpu": (16 * MI,), "cuda": (64 * MI,)},
     "cumsum-down": {"cpu": (4096, 4096), "cuda": (4096, 16384)},
 }
-_DECAYS = {
+_DECAYS: _Shapes = {
     "recur-wide-decay": {"cpu": (4096, 4096), "cuda": (4096, 16384)},
     "recur-long-decay": {"cpu": (65536, 16), "cuda": (65536, 16)},
 }
