@@ -32,7 +32,8 @@ const Tensor& with_storage(const Tensor& tensor) {
   return tensor;
 }
 
-Tensor adopt(nb::handle data) { return Invocation("Tensor", data).array(data, "data"); }
+/// Work on a keyfold Tensor runs on the default stream, so that is the one that waits for `data`.
+Tensor adopt(nb::handle data) { return Invocation("Tensor", nb::none()).array(data, "data"); }
 
 Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   const OperatorName name("Tensor.empty");

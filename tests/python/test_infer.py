@@ -91,6 +91,12 @@ def test_arrays_lists_and_plans_stand_for_their_specs():
         infer.segment_reduce(None, plan)
 
 
+def assert_describes(spec, array):
+    assert spec.dtype == array.dtype
+    if spec.shape is not None:
+        assert all(a in (None, b) for a, b in zip(spec.shape, array.shape, strict=True))
+
+
 class Calls:
     """Random valid calls of each operator, as keyword arguments."""
 
@@ -204,9 +210,27 @@ def test_rules_agree_with_real_calls_whatever_is_hidden(name):
             call["out"] = real
         for chance in (0, 0.3, 0.3, 0.7, 1):
             spec = rule(**{key: calls.hidden(key, value, chance) for key, value in call.items()})
-            assert spec.dtype == real.dtype
-            if spec.shape is not None:
-                assert all(a in (None, b) for a, b in zip(spec.shape, real.shape, strict=True))
+            assert_describes(spec, real)
             if chance == 0:
                 depends_on_data = name == "bincount" or call.get("num_segments", 0) is None
                 assert spec.shape.count(None) <= depends_on_data
+
+
+def test_scan_rule_agrees_with_real_calls_whatever_is_hidden():
+    def body(state, x):
+        return state + x, x > state
+
+    calls = Calls(seed=0)
+    for _ in range(100):
+        shape, steps = calls.shape(), calls.pick(0, 1, 3)
+        axis, output_axis = calls.rng.integers(len(shape) + 1, size=2).tolist()
+        state, x = np.ones(shape), np.ones((*shape[:axis], steps, *shape[axis:]))
+        options = {"input_axes": calls.axis(axis, x.ndim), "output_axes": output_axis}
+        real = sum(kf.scan(body, (state,), (x,), **options), ())
+        for chance in (0, 0.3, 0.7):
+            hidden = [(calls.hidden("array", array, chance),) for array in (state, x)]
+            for spec, array in zip(
+                sum(infer.scan(body, *hidden, **options), ()), real, strict=True
+            ):
+                assert_describes(spec, array)
+                assert chance > 0 or spec.shape == array.shape

@@ -11,6 +11,8 @@ import pytest
 
 import keyfold as kf
 
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse ... tensor support is in beta")
+
 INDENT = "\n       "
 
 

@@ -10,6 +10,8 @@ from reference import assert_same
 
 import keyfold as kf
 
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse ... tensor support is in beta")
+
 REDUCTIONS = ["sum", "prod", "min", "max", "mean", "argmin", "argmax", "logsumexp"]
 
 
@@ -147,7 +149,14 @@ def test_to_csr_equals_scipy(shape, index_type):
 
 @pytest.mark.parametrize(
     "shape",
-    [(2**63 - 1,), (256, 257, 65536), (65537, 256, 2), (2**31, 2**32), (2**31 - 1, 2**32), (2,) * 9],
+    [
+        (2**63 - 1,),
+        (256, 257, 65536),
+        (65537, 256, 2),
+        (2**31, 2**32),
+        (2**31 - 1, 2**32),
+        (2,) * 9,
+    ],
 )
 def test_coalesce_keeps_extreme_coordinates(shape):
     rng = np.random.default_rng(3)
@@ -242,6 +251,17 @@ def test_from_scipy(form, kind):
     result = kind.from_scipy(matrix)
     assert type(result) is kind
     assert_array_equal(result.to_dense(), matrix.toarray())
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc", "bsr", "bsc"])
+@pytest.mark.parametrize("kind", [kf.COO, kf.CSR, kf.SelectedRows])
+def test_from_torch(layout, kind):
+    import torch
+
+    dense = torch.tensor([[0.0, 1, 0, 2], [0, 0, 0, 0], [3, 0, 0, 0], [0, 0, 4, 0]])
+    blocks = (2, 2) if layout.startswith("b") else None
+    tensor = dense.to_sparse(layout=getattr(torch, f"sparse_{layout}"), blocksize=blocks)
+    assert torch.equal(kind.from_torch(tensor).to_dense(), dense)
 
 
 def test_unsorted_csr_goes_to_torch_and_scipy_unharmed():

@@ -73,17 +73,15 @@ def _gather(x: Any, printer: Printer) -> Excerpt:
         return _reduced(x), None
     if 0 in shown:
         return x.to_local().new_empty(shown), x.shape
-
-    def combine(local: Any, placements: list[Any]) -> Any:
-        return _reduced(dtensor.DTensor.from_local(local, x.device_mesh, placements))
-
-    whole, summed = dtensor.Replicate(), dtensor.Partial()
-    own = combine(_own_ends(x, shown), [whole if p.is_shard() else p for p in x.placements])
+    unsharded = [dtensor.Replicate() if p.is_shard() else p for p in x.placements]
+    ends = _reduced(dtensor.DTensor.from_local(_own_ends(x, shown), x.device_mesh, unsharded))
     # One shard holds each element and the others zeros, so a sum of bytes keeps -0 and any type.
-    gathered = combine(
-        own.view(torch.uint8), [summed if p.is_shard() else whole for p in x.placements]
-    )
-    return gathered.view(x.dtype), x.shape
+    for axis, placement in enumerate(x.placements):
+        if placement.is_shard():
+            torch.distributed.all_reduce(
+                ends.view(torch.uint8), group=x.device_mesh.get_group(axis)
+            )
+    return ends, x.shape
 
 
 def _reduced(x: Any) -> Any:
