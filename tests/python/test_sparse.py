@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
-from reference import assert_same
 
 import keyfold as kf
+from reference import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse ... tensor support is in beta")
 

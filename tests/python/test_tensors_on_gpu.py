@@ -5,10 +5,10 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from devices import needs_gpu, to_gpu, to_host
-from reference import assert_same
 
 import keyfold as kf
+from devices import needs_gpu, to_gpu, to_host
+from reference import assert_same
 
 pytestmark = [needs_gpu, pytest.mark.parametrize("device", ["cuda"])]
 
