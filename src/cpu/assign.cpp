@@ -39,9 +39,8 @@ void assign_elements(const Assign& assign, const Ids& ids) {
 
   const Rows updates(assign.updates);
   const Rows out(assign.out);
-  constexpr std::array kStores = {store_picked<1>, store_picked<2>, store_picked<4>,
-                                  store_picked<8>, store_picked<16>};
-  const auto store = kStores[__builtin_ctzll(out.item_bytes)];
+  const auto store =
+      visit_width(out.item_bytes, []<int64_t kBytes>() { return &store_picked<kBytes>; });
   const Picker pick = picker();
   parallel_ranges(workers, ids.rule.limit, [&](int, int64_t low, int64_t high) {
     std::array<uint16_t, kKeyTile + 8> picks;

@@ -90,21 +90,13 @@ void move_run(const void* from, int64_t from_stride, void* to, int64_t to_stride
   }
 }
 
-Converter mover(int64_t width) {
-  switch (width) {
-    case 1: return move_run<1>;
-    case 2: return move_run<2>;
-    case 4: return move_run<4>;
-    case 8: return move_run<8>;
-    default: return move_run<16>;
-  }
-}
-
 }  // namespace
 
 Converter converter(DType from, DType to) {
   const bool same_bits = is_integer(from) && is_integer(to) && itemsize(from) == itemsize(to);
-  if (from == to || same_bits) return mover(itemsize(from));
+  if (from == to || same_bits) {
+    return visit_width(itemsize(from), []<int64_t kBytes>() { return &move_run<kBytes>; });
+  }
   if (const Converter fast = KEYFOLD_DISPATCH(vector_converter)(from, to)) return fast;
   return visit_dtype(from, [&]<class From>() {
     return visit_dtype(to, [&]<class To>() -> Converter {

@@ -70,7 +70,7 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
   usual_rows_ = setup.reads_directly ? kMostRows / (setup.heads > 1 ? 4 : 1) : 2 * tile_rows;
   most_runs_ = setup.writes_directly ? kMostRuns : std::min(tile_rows, kMostRuns);
   most_runs_ = std::min(most_runs_, setup.groups.size + 1);
-  const int64_t rows = std::min(std::max(usual_rows_, kBlock), setup.groups.size);
+  const int64_t rows = most_rows_ = std::min(std::max(usual_rows_, kBlock), setup.groups.size);
   const int64_t result_bytes = setup.writes_directly ? 0 : most_runs_ * row_bytes;
   const int64_t tile_bytes = setup.reads_directly ? 0 : rows * row_bytes;
   // The values are packed before they are converted, and may be wider than the accumulators.
@@ -93,6 +93,7 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
     take(result_counts_, most_runs_);
     take(positions_, rows + kMostRowsAhead);
     take(offsets_, rows + kMostRowsAhead);
+    take(spaced_offsets_, rows + kMostRowsAhead);
     take(results_, result_bytes);
     take(weights_, weight_bytes);
     take(tile_, tile_bytes);
@@ -178,6 +179,15 @@ void BatchFolder::find_rows(int64_t n) {
   std::fill(offsets + known, offsets + n + kMostRowsAhead, 0);
 }
 
+/// The offsets of rows that lie `stride` apart, which serve batch after batch.
+const int64_t* BatchFolder::evenly_spaced(int64_t stride) {
+  if (stride != spacing_) {
+    for (int64_t i = 0; i < most_rows_ + kMostRowsAhead; ++i) spaced_offsets_[i] = i * stride;
+    spacing_ = stride;
+  }
+  return spaced_offsets_;
+}
+
 /// Packs the weights of the chunk's heads. This uses up the positions.
 const std::byte* BatchFolder::pack_weights(int64_t n) {
   const Tensor& weights = setup_.fold.weights;
@@ -258,16 +268,21 @@ void BatchFolder::store_results() {
 void BatchFolder::flush() {
   if (run_count_ == 0) return;
   const int64_t n = runs_[run_count_ - 1].end;
-  find_rows(n);
-  if (setup_.reads_directly) {
+  const bool in_order = setup_.reads_directly && !setup_.groups.order.has_storage() &&
+                        !setup_.fold.rows.has_storage() && !setup_.fold.weights.has_storage();
+  if (in_order) {
+    kernel_({row_of(setup_.values, first_slot_), evenly_spaced(setup_.values.row_stride), nullptr,
+             1, columns_.depth, runs_, run_count_});
+  } else if (setup_.reads_directly) {
+    find_rows(n);
     const void* weights = setup_.fold.weights.has_storage() ? pack_weights(n) : nullptr;
     kernel_({row_of(setup_.values, 0), offsets_, weights, columns_.heads, columns_.depth, runs_,
              run_count_});
   } else {
+    find_rows(n);
     const std::byte* terms = prepare_terms(n);
-    const int64_t row_bytes = columns_.width() * setup_.accumulator_bytes;
-    for (int64_t i = 0; i < n + kMostRowsAhead; ++i) offsets_[i] = i * row_bytes;
-    kernel_({terms, offsets_, nullptr, 1, columns_.width(), runs_, run_count_});
+    kernel_({terms, evenly_spaced(columns_.width() * setup_.accumulator_bytes), nullptr, 1,
+             columns_.width(), runs_, run_count_});
   }
   if (result_count_ > 0) store_results();
   run_count_ = result_count_ = 0;

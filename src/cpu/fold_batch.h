@@ -81,6 +81,7 @@ class BatchFolder {
   void add_staged_segment(int64_t key, int64_t begin, int64_t end, int64_t count);
   const void* load_start(int64_t key, std::byte* to) const;
   void find_rows(int64_t n);
+  const int64_t* evenly_spaced(int64_t stride);
   const std::byte* pack_weights(int64_t n);
   const std::byte* prepare_terms(int64_t n);
   void store_results();
@@ -89,14 +90,16 @@ class BatchFolder {
   Columns columns_;
   RowKernel kernel_ = nullptr;
   int64_t usual_rows_;  ///< A batch holds this many rows, or one longer block.
+  int64_t most_rows_;
   int64_t most_runs_;
+  std::optional<int64_t> spacing_;
   int64_t first_slot_ = 0;
   int64_t run_count_ = 0;
   int64_t result_count_ = 0;
 
   Memory memory_;
   Run* runs_;
-  int64_t *run_keys_, *result_keys_, *result_counts_, *positions_, *offsets_;
+  int64_t *run_keys_, *result_keys_, *result_counts_, *positions_, *offsets_, *spaced_offsets_;
   std::byte *results_, *weights_, *tile_, *operands_, *spare_;
 };
 

@@ -11,6 +11,11 @@ namespace {
 
 constexpr int64_t kTileBytes = 16 << 10;
 constexpr int64_t kLargeTableBytes = 128 << 10;
+// Wider rows fill their cache lines, so gathering them by group wastes little. Past the narrow
+// size, streaming wins only while each worker's cells stay in its own cache.
+constexpr int64_t kWidestRowBytes = 512;
+constexpr int64_t kNarrowRowBytes = 64;
+constexpr int64_t kWideTableBytes = 512 << 10;
 constexpr int64_t kSampleSize = 512;
 // Sorted ids are faster as groups once a segment has this many bytes on average.
 constexpr int64_t kLongRunBytes = 128;
@@ -33,11 +38,15 @@ class alignas(128) Feeder final : public FullCellHandler {
     std::array<uint16_t, kKeyTile + kCellsAhead> picks;
     alignas(64) std::array<std::byte, kTileBytes + 64> converted;
     const Picker pick = span > 0 ? picker() : nullptr;
-    for (int64_t first = begin; first < end; first += tile) {
-      const int64_t n = std::min(tile, end - first);
+    for (int64_t first = begin, n = 0; first < end; first += n) {
+      // A padded cell reads into the next row, so the last rows of all are copied too.
+      const bool in_place = has_ready_values_ && first + kKeyTile < fold_.values.shape()[1];
+      n = std::min(in_place ? kKeyTile : tile, end - first);
       reader.read(first, n, keys.data());
-      CellBatch batch = {table_.cell(0), keys.data(), nullptr, nullptr, 0, n, this};
-      find_values(first, n, converted.data(), batch);
+      CellBatch batch = {
+          table_.cell(0), kernel_.cell_bytes, keys.data(), nullptr, nullptr, 0, n, this};
+      batch.value_stride = value_stride_;
+      batch.values = in_place ? values_.at(0, first) : convert_values(first, n, converted.data());
       if (pick != nullptr) {
         batch.picks = picks.data();
         batch.count = pick(keys.data(), n, low, span, picks.data());
@@ -45,10 +54,10 @@ class alignas(128) Feeder final : public FullCellHandler {
       } else {
         std::fill_n(keys.begin() + n, kCellsAhead, keys[0]);
       }
-      if (first + 2 * tile <= end) {
+      if (first + 2 * n <= end) {
         batch.upcoming = {
-            upcoming(ids_.values.data<std::byte>(), ids_.values.strides()[0], first + tile, tile),
-            upcoming(values_.data, values_.row_stride, first + tile, tile)};
+            upcoming(ids_.values.data<std::byte>(), ids_.values.strides()[0], first + n, n),
+            upcoming(values_.data, values_.row_stride, first + n, n)};
       }
       kernel_.run(batch);
     }
@@ -70,8 +79,8 @@ class alignas(128) Feeder final : public FullCellHandler {
   void absorb(Feeder& next) {
     const int64_t stashed = std::ssize(next.stash_.keys);
     next.stash_.keys.resize(stashed + kCellsAhead);
-    kernel_.run({table_.cell(0), next.stash_.keys.data(), nullptr, next.stash_.rows.data(),
-                 table_.row_bytes(), stashed, this});
+    kernel_.run({table_.cell(0), kernel_.cell_bytes, next.stash_.keys.data(), nullptr,
+                 next.stash_.rows.data(), table_.row_bytes(), stashed, this});
     for (uint32_t key = 0; key < table_.limit(); ++key) {
       if (next.to_stash_[key] > 0 || next.table_.state(key) == 0) continue;
       if (table_.state(key) != 0) table_.close_block(key, log_);
@@ -98,23 +107,12 @@ class alignas(128) Feeder final : public FullCellHandler {
     return stride > 0 && stride <= 64 ? Upcoming{data + first * stride, n * stride} : Upcoming{};
   }
 
-  /// Points the batch at the values themselves if it can, and else at a converted copy.
-  void find_values(int64_t first, int64_t n, std::byte* converted, CellBatch& batch) const {
-    const int64_t width = fold_.values.shape()[2];
-    const int64_t item_bytes = itemsize(fold_.accumulator);
-    batch.value_stride = width * item_bytes;
-    // A padded cell reads into the next row, which the last one does not have.
-    const bool overreads = width < kernel_.lanes && first + n == fold_.values.shape()[1];
-    if (values_.dtype == fold_.accumulator && values_.has_packed_columns() &&
-        values_.row_stride == batch.value_stride && !overreads) {
-      batch.values = values_.at(0, first);
-      return;
-    }
+  const std::byte* convert_values(int64_t first, int64_t n, std::byte* tile) const {
     convert_rows(converter(values_.dtype, fold_.accumulator), starting_at(values_, 0, first),
-                 packed_rows(converted, fold_.accumulator, item_bytes, batch.value_stride), n,
-                 width);
-    memset(converted + n * batch.value_stride, 0, 64);
-    batch.values = converted;
+                 packed_rows(tile, fold_.accumulator, itemsize(fold_.accumulator), value_stride_),
+                 n, fold_.values.shape()[2]);
+    memset(tile + n * value_stride_, 0, 64);
+    return tile;
   }
 
   const Ids& ids_;
@@ -122,6 +120,9 @@ class alignas(128) Feeder final : public FullCellHandler {
   const CellTable& table_;
   Rows values_;
   const Fold& fold_;
+  int64_t value_stride_ = fold_.values.shape()[2] * itemsize(fold_.accumulator);
+  bool has_ready_values_ = values_.dtype == fold_.accumulator && values_.has_packed_columns() &&
+                           values_.row_stride == value_stride_;
   KeyedRows log_;
   KeyedRows stash_;
   std::vector<uint8_t> to_stash_;
@@ -236,14 +237,16 @@ bool try_streaming(const Fold& fold, const Ids& ids) {
     return false;
   }
   const int64_t row_bytes = width * itemsize(fold.accumulator);
+  if (row_bytes > kWidestRowBytes) return false;
   const bool large_table = limit * (row_bytes + 4) > kLargeTableBytes;
   const CellKernel kernel = cell_kernel(fold.combine, fold.accumulator, width, false, large_table);
   // A table of wide cells for keys that mostly do not occur would be a second copy of the result.
   if (kernel.run == nullptr || (kernel.cell_bytes - 16) * limit > 16 * n + kTileBytes) return false;
 
-  const int workers = workers_for(n, 2 * kIdsPerWorker);
+  const int workers = workers_for(n * std::max<int64_t>(row_bytes / 16, 1), 2 * kIdsPerWorker);
+  if (row_bytes > kNarrowRowBytes && limit * row_bytes > workers * kWideTableBytes) return false;
   std::vector<uint32_t> sample;
-  if (n >= kIdsPerWorker) {
+  if (n >= kIdsPerWorker || workers > 1) {
     sample = sample_keys(ids);
     if (std::is_sorted(sample.begin(), sample.end()) && n * row_bytes >= limit * kLongRunBytes) {
       return false;
@@ -251,7 +254,7 @@ bool try_streaming(const Fold& fold, const Ids& ids) {
   }
   if (workers == 1) {
     stream_alone(fold, ids, kernel);
-  } else if (limit * kBlock * (workers - 1) <= n / kIdsPerStashedValue) {
+  } else if (limit * kBlock * (workers - 1) * std::max(row_bytes / 16, kIdsPerStashedValue) <= n) {
     stream_split_input(fold, ids, kernel, workers);
   } else {
     std::sort(sample.begin(), sample.end());

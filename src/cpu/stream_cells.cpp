@@ -5,7 +5,9 @@
 namespace keyfold::cpu {
 namespace {
 
-constexpr int64_t kWidestRowBytes = 64;
+constexpr int64_t kVectorBytes = 16;
+constexpr int64_t kWidestFixedBytes = 32;
+constexpr int64_t kWideBytesAhead = 2048;
 constexpr int64_t kUnroll = 8;
 
 template <class T, int kLanes>
@@ -14,36 +16,26 @@ struct Cell {
   CellState state;
 };
 
-/// A cell's lanes in 16-byte vectors, which every processor has. Rows are too short for more.
-template <class R, int kLanes>
-KEYFOLD_PORTABLE void combine_row(std::array<typename R::Value, kLanes>& sums,
-                                  const std::byte* row) {
-  using T = typename R::Value;
-  if constexpr (kLanes == 1) {
-    sums[0] = R::apply(sums[0], *reinterpret_cast<const T*>(row));
+/// Combines kBytes of lanes. Every processor has 16-byte vectors, and the table's loads and stores
+/// leave little for wider ones to gain.
+template <class R, int kBytes>
+KEYFOLD_PORTABLE void combine_lanes(std::byte* lanes, const std::byte* row) {
+  using Vector [[gnu::vector_size(kBytes)]] = typename R::Value;
+  Vector a;
+  Vector b;
+  memcpy(&a, lanes, kBytes);
+  memcpy(&b, row, kBytes);
+  if constexpr (R::kKind == Combine::Sum) {
+    a += b;
   } else {
-    constexpr int kBytes = std::min<int>(16, kLanes * sizeof(T));
-    using Vector [[gnu::vector_size(kBytes)]] = T;
-#pragma GCC unroll 4
-    for (int offset = 0; offset < int{sizeof(sums)}; offset += kBytes) {
-      Vector a;
-      Vector b;
-      std::byte* lanes = reinterpret_cast<std::byte*>(sums.data()) + offset;
-      memcpy(&a, lanes, kBytes);
-      memcpy(&b, row + offset, kBytes);
-      if constexpr (R::kKind == Combine::Sum) {
-        a += b;
-      } else {
-        // As `minimum` and `maximum` do it.
-        using Bits = decltype(a < b);
-        if (R::kKind == Combine::Max) a = -a, b = -b;
-        a = reinterpret_cast<Vector>(reinterpret_cast<Bits>(a < b ? a : b) |
-                                     reinterpret_cast<Bits>(b < a ? b : a));
-        if (R::kKind == Combine::Max) a = -a;
-      }
-      memcpy(lanes, &a, kBytes);
-    }
+    // As `minimum` and `maximum` do it.
+    using Bits = decltype(a < b);
+    if (R::kKind == Combine::Max) a = -a, b = -b;
+    a = reinterpret_cast<Vector>(reinterpret_cast<Bits>(a < b ? a : b) |
+                                 reinterpret_cast<Bits>(b < a ? b : a));
+    if (R::kKind == Combine::Max) a = -a;
   }
+  memcpy(lanes, &a, kBytes);
 }
 
 /// Returns false, with the cell unchanged, if its block is full.
@@ -62,7 +54,15 @@ KEYFOLD_PORTABLE bool try_combine(Cell<T, kLanes>& cell, const std::byte* row) {
   } else {
     if (__builtin_expect((cell.state & kBlockIsFull) != 0, 0)) return false;
     ++cell.state;
-    combine_row<R, kLanes>(cell.sums, row);
+    if constexpr (kLanes == 1) {
+      cell.sums[0] = R::apply(cell.sums[0], *reinterpret_cast<const T*>(row));
+    } else {
+      constexpr int kBytes = std::min<int>(kVectorBytes, sizeof(cell.sums));
+#pragma GCC unroll 2
+      for (int offset = 0; offset < int{sizeof(cell.sums)}; offset += kBytes) {
+        combine_lanes<R, kBytes>(reinterpret_cast<std::byte*>(&cell) + offset, row + offset);
+      }
+    }
   }
   return true;
 }
@@ -109,16 +109,48 @@ void consume(const CellBatch& batch) {
   for (int64_t i = rounds * kUnroll; i < count; ++i) take(i);
 }
 
+/// For cells of any whole number of vectors.
+template <class R>
+void consume_wide(const CellBatch& given) {
+  const CellBatch batch = given;
+  const int64_t row_bytes = batch.cell_bytes - kVectorBytes;
+  const int64_t ahead = std::clamp<int64_t>(kWideBytesAhead / row_bytes, 2, kCellsAhead);
+  for (int64_t i = 0; i < batch.count; ++i) {
+    const int64_t index = batch.picks != nullptr ? batch.picks[i] : i;
+    const int64_t next = batch.picks != nullptr ? batch.picks[i + ahead] : i + ahead;
+    for (int64_t line = 0; line < batch.cell_bytes; line += kLineBytes) {
+      prefetch(batch.values, next * batch.value_stride + line);
+      prefetch(batch.table, batch.keys[next] * batch.cell_bytes + line);
+    }
+    const uint32_t key = batch.keys[index];
+    const std::byte* row = batch.values + index * batch.value_stride;
+    std::byte* cell = batch.table + key * batch.cell_bytes;
+    auto& state = *reinterpret_cast<CellState*>(cell + row_bytes);
+    if (__builtin_expect((state & kBlockIsFull) != 0, 0) && batch.handler->on_full(key, row))
+      continue;
+    ++state;
+#pragma GCC unroll 4
+    for (int64_t offset = 0; offset < row_bytes; offset += kVectorBytes) {
+      combine_lanes<R, kVectorBytes>(cell + offset, row + offset);
+    }
+  }
+}
+
 template <class R, int kLanes = 1>
 CellKernel kernel_for(int64_t width, bool picked, bool large_table) {
   using T = typename R::Value;
   // Wider rows are worth their code for the common reductions of floats only.
   constexpr bool kCommon = std::is_floating_point_v<T> && R::kKind != Combine::Prod;
   if (width > kLanes) {
-    if constexpr (kCommon && 2 * kLanes * sizeof(T) <= kWidestRowBytes) {
+    if constexpr (!kCommon) {
+      return {};
+    } else if constexpr (2 * kLanes * sizeof(T) <= kWidestFixedBytes) {
       return kernel_for<R, 2 * kLanes>(width, picked, large_table);
+    } else {
+      const int64_t row_bytes = ceil_div(width * int64_t{sizeof(T)}, kVectorBytes) * kVectorBytes;
+      return {consume_wide<R>, row_bytes / int64_t{sizeof(T)}, row_bytes + kVectorBytes,
+              Element::of(R::identity())};
     }
-    return {};
   }
   auto run = picked ? consume<R, kLanes, true, true> : consume<R, kLanes, false, true>;
   if constexpr (kLanes == 1 && R::kKind == Combine::Sum) {

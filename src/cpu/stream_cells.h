@@ -37,6 +37,7 @@ inline constexpr int64_t kCellsAhead = 24;
 
 struct CellBatch {
   std::byte* table;
+  int64_t cell_bytes;
   const uint32_t* keys;
   const uint16_t* picks;    ///< The indices of the keys and values to take; null for all.
   const std::byte* values;  ///< `lanes` accumulators are readable at each; extra ones are ignored.

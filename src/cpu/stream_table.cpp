@@ -8,6 +8,14 @@ namespace {
 
 constexpr int64_t kKeysAtOnce = 512;
 
+void fill_rows(const Rows& out, const int64_t* keys, int64_t n, int64_t width, Element value) {
+  visit_width(out.item_bytes, [&, out]<int64_t kBytes>() {
+    for (int64_t column = 0; column < width; ++column) {
+      for (int64_t i = 0; i < n; ++i) memcpy(out.at(0, keys[i], column), &value, kBytes);
+    }
+  });
+}
+
 }  // namespace
 
 CellTable::CellTable(const Fold& fold, const CellKernel& kernel, int64_t limit)
@@ -15,13 +23,14 @@ CellTable::CellTable(const Fold& fold, const CellKernel& kernel, int64_t limit)
       limit_(limit),
       width_(fold.out.shape()[2]),
       row_bytes_(kernel.lanes * itemsize(fold.accumulator)),
-      memory_(allocate_memory(limit + 1, kernel.cell_bytes)),
+      memory_(allocate_memory(limit + 2, kernel.cell_bytes)),
       cells_(packed_rows(memory_.get(), fold.accumulator, itemsize(fold.accumulator),
                          kernel.cell_bytes)) {
   for (int64_t offset = 0; offset < row_bytes_; offset += cells_.item_bytes) {
-    memcpy(identity_.data() + offset, kernel.identity.bytes.data(), cells_.item_bytes);
+    memcpy(identity() + offset, kernel.identity.bytes.data(), cells_.item_bytes);
   }
-  memcpy(cell(limit), identity_.data(), cells_.row_stride);
+  state(limit + 1) = 0;
+  memcpy(cell(limit), identity(), cells_.row_stride);
 }
 
 void CellTable::reset(int64_t first, int64_t last) const {
@@ -29,7 +38,7 @@ void CellTable::reset(int64_t first, int64_t last) const {
   for (; first < last; first += kKeysAtOnce) {
     const int64_t n = std::min(kKeysAtOnce, last - first);
     const int64_t bytes = n * cells_.row_stride;
-    memcpy(cell(first), identity_.data(), cells_.row_stride);
+    memcpy(cell(first), identity(), cells_.row_stride);
     for (int64_t done = cells_.row_stride; done < bytes; done *= 2) {
       memcpy(cell(first) + done, cell(first), std::min(done, bytes - done));
     }
@@ -74,16 +83,15 @@ void CellTable::store(int64_t first, int64_t last) const {
   const Converter convert = converter(cells_.dtype, out.dtype);
   // An empty cell still holds its start, or the identity, which may be the right result as it is.
   Element unfilled;
-  convert(identity_.data(), 0, unfilled.bytes.data(), 0, 1);
-  const bool fills = !fold_.start.has_storage() &&
-                     (fold_.finish != Finish::None || unfilled.bytes != fold_.fill.bytes);
-  const Converter move = converter(out.dtype, out.dtype);
+  convert(identity(), 0, unfilled.bytes.data(), 0, 1);
+  const bool fills =
+      !fold_.start.has_storage() && (fold_.correction != 0 || unfilled.bytes != fold_.fill.bytes);
   std::array<int64_t, kKeysAtOnce> numbers;
   for (; first < last; first += kKeysAtOnce) {
     const int64_t n = std::min(kKeysAtOnce, last - first);
     const Rows cells = starting_at(cells_, 0, first);
     if (fold_.finish == Finish::Divide) {
-      for (int64_t i = 0; i < n; ++i) numbers[i] = count_in(state(first + i));
+      for (int64_t i = 0; i < n; ++i) numbers[i] = std::max<int64_t>(count_in(state(first + i)), 1);
       divide_rows(cells, numbers.data(), fold_.correction, n, width_);
     }
     convert_rows(convert, cells, starting_at(out, 0, first), n, width_);
@@ -93,9 +101,7 @@ void CellTable::store(int64_t first, int64_t last) const {
       numbers[empties] = key;
       empties += state(key) == 0 ? 1 : 0;
     }
-    for (int64_t i = 0; i < empties; ++i) {
-      move(fold_.fill.bytes.data(), 0, out.at(0, numbers[i]), out.column_stride, width_);
-    }
+    fill_rows(out, numbers.data(), empties, width_, fold_.fill);
   }
 }
 

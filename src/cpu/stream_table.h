@@ -39,7 +39,7 @@ class CellTable {
 
   /// Gives keys [first, last) their start values and no count.
   void reset(int64_t first, int64_t last) const;
-  void set_to_identity(int64_t key) const { memcpy(cell(key), identity_.data(), row_bytes_); }
+  void set_to_identity(int64_t key) const { memcpy(cell(key), identity(), row_bytes_); }
 
   /// Moves a key's open block to the log, and opens an empty one.
   void close_block(uint32_t key, KeyedRows& log) const;
@@ -54,11 +54,13 @@ class CellTable {
   void store(int64_t first, int64_t last) const;
 
  private:
+  /// A spare cell that others are copied from.
+  std::byte* identity() const { return cell(limit_ + 1); }
+
   const Fold& fold_;
   int64_t limit_;
   int64_t width_;
   int64_t row_bytes_;
-  std::array<std::byte, 80> identity_ = {};  ///< A whole cell.
   Memory memory_;
   Rows cells_;
 };

@@ -67,9 +67,14 @@ void match(DType dtype, const void* values, const void* extremes, const int64_t*
 template <class T>
 void divide_as(const Rows& rows, const int64_t* counts, double correction, int64_t n,
                int64_t width) {
-  for (int64_t i = 0; i < n; ++i) {
-    T* row = reinterpret_cast<T*>(rows.at(0, i));
+  const int64_t step = rows.row_stride / int64_t{sizeof(T)};
+  T* row = reinterpret_cast<T*>(rows.data);
+  for (int64_t i = 0; i < n; ++i, row += step) {
     const int64_t count = counts[i];
+    if (width == 1) {
+      *row = divide_by_count(*row, count, correction);
+      continue;
+    }
     for (int64_t j = 0; j < width; ++j) row[j] = divide_by_count(row[j], count, correction);
   }
 }

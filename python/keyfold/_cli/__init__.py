@@ -11,9 +11,10 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import info, onnx, show
+from . import bench, info, onnx, show
 
 _COMMANDS = {
+    "bench": (bench, "time keyfold beside the other libraries that are installed"),
     "info": (info, "describe this build and what it found on this machine"),
     "onnx": (onnx, "show which nodes of an ONNX model keyfold runs, and save the rewritten model"),
     "show": (show, "list or print the tensors of a .npy, .npz, .safetensors or ONNX file"),
