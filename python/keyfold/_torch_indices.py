@@ -9,15 +9,18 @@ def check_integers(where: str, argument: str, index: Tensor) -> None:
         raise TypeError(f"{where}: {argument} is {index.dtype}; it must have an integer type")
 
 
-def varying_axes(index: Tensor) -> list[int]:
-    """Return the axes along which `index` is not merely expanded."""
-    steps = enumerate(zip(index.shape, index.stride(), strict=True))
-    return [axis for axis, (length, stride) in steps if length > 1 and stride != 0]
+def resized(shape: tuple[int, ...], dim: int, length: int) -> tuple[int, ...]:
+    return (*shape[:dim], length, *shape[dim + 1 :])
 
 
-def along(vector: Tensor, axis: int, rank: int) -> Tensor:
-    """View a vector so that it broadcasts along `axis` of a tensor of that rank."""
-    return vector.view([len(vector) if each == axis else 1 for each in range(rank)])
+def unexpanded(index: Tensor, dim: int) -> Tensor:
+    """View `index` with length 1 on each axis but `dim` along which it is only expanded."""
+    strides = index.stride()
+    if 0 not in strides:
+        return index
+    lengths = enumerate(index.shape)
+    shape = [n if strides[axis] or axis == dim else min(n, 1) for axis, n in lengths]
+    return index.as_strided(shape, strides)
 
 
 def extremes(index: Tensor) -> tuple[int, int]:

@@ -107,6 +107,7 @@ def scatter_indices(dim):
         column[:1, :1, :1].expand(longer),
         ids(4, *longer),
         ids(4, *smaller),
+        ids(4, *longer)[..., :1].expand(longer),
     ]
 
 

@@ -12,7 +12,6 @@ from .._plan import Plan
 from .._scan import Body, fuse, scan
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
-from .._torch_indices import along
 from ._blocks import Blocks
 from ._groups import Groups
 from ._owners import Owners, pick
@@ -60,7 +59,8 @@ class Reduction:
         return accumulator(torch.float64 if becomes_float64 else torch.float32, self.empty.dtype)
 
     def per_contribution(self, per_owned_key: Tensor) -> Tensor:
-        return share(per_owned_key, along(self.owners.totals, 0, per_owned_key.ndim))
+        totals = self.owners.totals
+        return share(per_owned_key, totals.view(len(totals), *[1] * (per_owned_key.ndim - 1)))
 
     def in_any_order(
         self, x: Tensor, reduce: str, dtype: torch.dtype, weights: Tensor | None = None

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._torch_indices import along, extremes, identity, varying_axes
+from .._torch_indices import extremes, identity, resized, unexpanded
 from ._operands import (
     FLOAT_TYPES,
     INDEX_TYPES,
@@ -36,13 +36,13 @@ def index_add(
 ) -> Tensor:
     dim = _axis(dim, data)
     require(data.dtype in NUMBER_TYPES and index.ndim <= 1)
-    column = index.reshape(-1)
-    require(source.shape == (*data.shape[:dim], len(column), *data.shape[dim + 1 :]))
-    _require_in_range(column, data, dim)
+    require(source.shape == resized(data.shape, dim, index.numel()))
+    _require_in_range(index, data, dim)
     out = destination(out, data, data.dtype, index, source)
     if alpha != 1:
         source = source * _scale(alpha, data.dtype)
-    _scatter(data, dim, along(column, dim, data.ndim), source, "sum", out)
+    strides = resized((0,) * data.ndim, dim, index.stride(0) if index.ndim else 0)
+    _scatter(data, dim, index.as_strided(source.shape, strides), source, "sum", out)
     return out
 
 
@@ -66,15 +66,13 @@ def scatter_reduce(
     require(reduce in _REDUCTIONS and src.dtype == data.dtype and src.device == data.device)
     require(data.dtype in (NUMBER_TYPES if reduce == "sum" else REAL_TYPES))
     require(index.ndim == src.ndim == data.ndim and index.numel() > 0)
-    reach = (*index.shape[:dim], data.shape[dim], *index.shape[dim + 1 :])
+    reach = resized(index.shape, dim, data.shape[dim])
     updates, start = _corner(src, index.shape), _corner(data, reach)
     out = destination(out, data, data.dtype, index, src)
-    if varying_axes(index) in ([], [dim]):
-        index = along(index.as_strided([index.shape[dim]], [index.stride(dim)]), dim, data.ndim)
-    _require_in_range(index, data, dim)
+    _require_in_range(unexpanded(index, dim), data, dim)
     if out is not data and (start is not data or not include_self):
         out.copy_(data)
-    target = _corner(out, reach)
+    target = start if out is data else _corner(out, reach)
     if not include_self:
         start = _forget(target, dim, index, identity(_REDUCTIONS[reduce], data.dtype))
     if reduce == "mean":
@@ -196,14 +194,15 @@ def _scatter(
     start: Tensor, dim: int, index: Tensor, updates: Tensor, reduce: str, out: Tensor
 ) -> None:
     """Fold `updates` at a checked index. Where it is only expanded, keyfold moves whole rows."""
-    _core.scatter_elements(start, index.expand_as(updates), updates, reduce, dim, "drop", out)
+    _core.scatter_elements(start, index, updates, reduce, dim, "drop", out)
 
 
 def _forget(target: Tensor, dim: int, index: Tensor, value: float) -> Tensor:
     """Overwrite the elements that the index names, so that their old values take no part."""
-    if index.numel() != index.shape[dim]:
+    named = unexpanded(index, dim)
+    if named.numel() != index.shape[dim]:
         return target.scatter_(dim, index, value)
-    named = index.reshape(-1)
+    named = named.reshape(-1)
     if len(named) > target.shape[dim]:
         named = _core.int_bincount(named, 0, target.shape[dim], None, "drop").nonzero().view(-1)
     return target.index_fill_(dim, named.long(), value)
@@ -212,9 +211,10 @@ def _forget(target: Tensor, dim: int, index: Tensor, value: float) -> Tensor:
 def _average(
     start: Tensor, dim: int, index: Tensor, updates: Tensor, include_self: bool, out: Tensor
 ) -> None:
-    shape = (*index.shape[:dim], out.shape[dim], *index.shape[dim + 1 :])
-    counts = index.new_full(shape, int(include_self), dtype=torch.int64)
-    _scatter(counts, dim, index, counts.new_ones(()).expand(index.shape), "sum", counts)
+    named = unexpanded(index, dim)
+    shape = resized(named.shape, dim, out.shape[dim])
+    counts = named.new_full(shape, int(include_self), dtype=torch.int64)
+    _scatter(counts, dim, named, counts.new_ones(()).expand(named.shape), "sum", counts)
     totals = out
     if out.is_floating_point() and out.itemsize < 4:  # Round once, after the division.
         totals = start = start.float()

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..._plan import Plan
 from ..._scatter import gather_elements
-from ..._torch_indices import extremes
+from ..._torch_indices import extremes, resized
 from ._reductions import check_reduce, deliver, extreme, reduce_values
-from ._segments import Segments, check_out, last_axis, resized, spread
+from ._segments import Segments, check_out, last_axis, spread
 
 
 def segment_csr(

@@ -10,7 +10,7 @@ from ..._count import int_bincount
 from ..._plan import Plan
 from ..._scatter import gather_elements, scatter_elements
 from ..._segment import segment_reduce, segment_softmax
-from ..._torch_indices import check_integers, extremes, varying_axes
+from ..._torch_indices import check_integers, extremes, resized, unexpanded
 
 
 def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
@@ -56,10 +56,6 @@ def check_out(where: str, out: Tensor | None, shape: tuple[int, ...], src: Tenso
         )
 
 
-def resized(shape: tuple[int, ...], dim: int, length: int) -> tuple[int, ...]:
-    return (*shape[:dim], length, *shape[dim + 1 :])
-
-
 def spread(where: str, argument: str, index: Tensor, shape: tuple[int, ...], dim: int) -> Tensor:
     """Give `index` the rank of `shape`, and length 1 on every axis along which it is constant."""
     check_integers(where, argument, index)
@@ -72,9 +68,7 @@ def spread(where: str, argument: str, index: Tensor, shape: tuple[int, ...], dim
             f"{where}: {argument} has the shape {tuple(index.shape)}; it must broadcast to "
             f"{tuple(shape)}, a vector along axis {dim} and any other along the leading axes"
         )
-    index = index.reshape(lengths).expand(resized(tuple(lengths), dim, shape[dim]))
-    kept = {dim, *varying_axes(index)}
-    return index[tuple(slice(None if axis in kept else 1) for axis in range(index.ndim))]
+    return unexpanded(index.reshape(lengths).expand(resized(tuple(lengths), dim, shape[dim])), dim)
 
 
 @dataclass(frozen=True)
