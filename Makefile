@@ -2,12 +2,15 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_OPTIONS ?=
+FUZZ_SECONDS ?= 600
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 export CMAKE_CUDA_COMPILER_LAUNCHER := ccache
 export CCACHE_BASEDIR := $(CURDIR)
+# Packages are installed uncompiled, so that only the modules in use are compiled, once.
+unexport PYTHONDONTWRITEBYTECODE
 
 SYSTEM := scripts/system-packages.sh
 CPP_FILES = $(shell find include src python tests examples \
@@ -15,7 +18,8 @@ CPP_FILES = $(shell find include src python tests examples \
 pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
 install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev $(call pip_options,$(1))
 
-.PHONY: install test-build test demo bench sanitize lint format stress test-paddle wheel consumer clean
+.PHONY: install test-build test demo bench sanitize-build sanitize fuzz lint format \
+  stress test-paddle wheel consumer clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
 	@echo "Building keyfold; the first time takes a few minutes"
@@ -36,14 +40,20 @@ demo: install  ## The main job on real text: make demo [FILES="a.txt b.txt"]
 bench: install .venv/group-test  ## Measures the figures in docs/benchmarks.md
 	keyfold bench
 
-sanitize: .venv/group-build  ## The C++ tests under AddressSanitizer and UBSan
-	@$(SYSTEM) libgtest-dev
+sanitize-build: .venv/created
+	@$(SYSTEM) clang libclang-rt-dev libomp-dev libgtest-dev
 	cmake --preset sanitize --log-level=WARNING
-	cmake --build --preset sanitize
+	cmake --build --preset sanitize -- --quiet
+
+sanitize: sanitize-build  ## The C++ tests and a short fuzzing run, under AddressSanitizer and UBSan
 	ctest --preset sanitize -j $(JOBS)
 
+fuzz: sanitize-build  ## A long fuzzing run
+	mkdir -p build/corpus
+	cd build && sanitize/tests/fuzz/keyfold_fuzz -max_len=256 -max_total_time=$(FUZZ_SECONDS) corpus
+
 lint: .venv/group-build .venv/group-lint  ## clang-format, ruff, mypy and clang-tidy
-	@$(SYSTEM) clang-format clang-tidy libomp-dev libgtest-dev
+	@$(SYSTEM) clang clang-format clang-tidy libclang-rt-dev libomp-dev libgtest-dev
 	@clang-format --dry-run -Werror $(CPP_FILES)
 	ruff format --check
 	ruff check

@@ -47,7 +47,7 @@ def adopt(value: Array, stream: int | None, holds_indices: bool, where: str, arg
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             return _streams.export(value, stream)
         array = np.asarray(value)
-    except (BufferError, RuntimeError, TypeError) as error:
+    except (AttributeError, BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"{where}: {argument} cannot be read as a dense array: {error}") from error
     except ValueError as error:
         raise ValueError(f"{where}: {argument} is not a rectangular array: {error}") from error

@@ -233,19 +233,27 @@ class Sorter {
     return distinct;
   }
 
-  void radix_sort(Entry* entries, int64_t n) const {
-    const int passes = static_cast<int>(ceil_div(shift_, std::min(kDigitBits, bits_for(n))));
-    const int bits = static_cast<int>(ceil_div(shift_, passes));
-    const Word mask = (Word{1} << bits) - 1;
+  /// Digits cover only bits in which the keys differ: packed coordinates have long constant runs.
+  static void radix_sort(Entry* entries, int64_t n) {
+    Word varying = 0;
+    for (int64_t i = 0; i < n; ++i) varying |= entries[i].key ^ entries[0].key;
+    const int widest = std::min(kDigitBits, bits_for(n));
     const Scratch<Entry> spare(n);
     Entry* from = entries;
     Entry* to = spare.data();
     std::array<Word, 1 << kDigitBits> slots;
-    for (int low = 0; low < shift_; low += bits, std::swap(from, to)) {
+    for (; varying != 0; std::swap(from, to)) {
+      const int low = std::countr_zero(varying);
+      const int run = std::countr_one(varying >> low);
+      const auto bits = run < widest ? widest : ceil_div(run, ceil_div(run, widest));
+      const Word mask = (Word{1} << bits_for(varying >> low & ((Word{1} << bits) - 1))) - 1;
+      varying &= ~(mask << low);
       std::fill_n(slots.begin(), mask + 1, 0);
       for (int64_t i = 0; i < n; ++i) ++slots[from[i].key >> low & mask];
       std::exclusive_scan(slots.begin(), slots.begin() + mask + 1, slots.begin(), Word{0});
-      for (int64_t i = 0; i < n; ++i) to[slots[from[i].key >> low & mask]++] = from[i];
+      deal_by_tiles<Word>(
+          n, [=, &slots](int64_t i) { return slots[from[i].key >> low & mask]++; },
+          [=](int64_t i, Word slot) { to[slot] = from[i]; });
     }
     if (from != entries) std::copy_n(from, n, entries);
   }
