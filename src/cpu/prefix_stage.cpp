@@ -18,7 +18,7 @@ bool is_one_run(const Window& window) {
 
 }  // namespace
 
-Stage::Stage(DType stored, DType accumulator, Direction direction, int64_t bytes)
+Stage::Stage(DType stored, DType accumulator, Direction direction, int64_t bytes, bool zeroed)
     : direction_(direction),
       stored_size_(itemsize(stored)),
       size_(itemsize(accumulator)),
@@ -28,8 +28,7 @@ Stage::Stage(DType stored, DType accumulator, Direction direction, int64_t bytes
                                             : converter(accumulator, stored)),
       transpose_(transposer(size_, direction == Direction::Read)),
       bytes_(bytes),
-      // Zeroed, because a sweep also runs over the spare lanes of a pack.
-      memory_(same_bits_ ? bytes : 2 * bytes, /*zeroed=*/true) {}
+      memory_(same_bits_ ? bytes : 2 * bytes, zeroed) {}
 
 Rows Stage::place(const Window& window, int64_t row_bytes) const {
   if (same_bits_ && (window.column_stride == size_ || window.columns == 1)) {

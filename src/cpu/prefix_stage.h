@@ -20,8 +20,9 @@ class Stage {
  public:
   enum class Direction : uint8_t { Read, Write };
 
-  /// For tiles of up to `bytes` bytes.
-  Stage(DType stored, DType accumulator, Direction direction, int64_t bytes);
+  /// For tiles of up to `bytes` bytes. Zero them if a sweep will run over lanes that no window
+  /// fills.
+  Stage(DType stored, DType accumulator, Direction direction, int64_t bytes, bool zeroed);
 
   /// Where a sweep finds the window: in place if it can, else in rows of `row_bytes` here.
   Rows place(const Window& window, int64_t row_bytes) const;

@@ -12,6 +12,8 @@ constexpr int64_t kTilePacks = kBlock;
 /// Strips of interleaved columns: wide enough to stream, narrow enough to keep their levels cached.
 constexpr int64_t kWidestPacks = 128;
 constexpr int64_t kNarrowestPacks = 16;
+/// A sweep goes down one pack after another, which streams only if the rows are few.
+constexpr int64_t kStreamedRows = 8;
 /// A square tile, where the input is laid out across the output.
 constexpr int64_t kSquarePacks = 4;
 /// From here on, one row after another streams better than a pack of rows side by side.
@@ -29,7 +31,7 @@ Strips::Strips(const Prefix& prefix, int workers)
       lanes_(kPackBytes / itemsize(prefix.accumulator)),
       column_axis_(choose_column_axis()),
       width_(choose_width(workers)),
-      tile_rows_(std::min(length_, kTilePacks / ceil_div(width_, lanes_))),
+      tile_rows_(choose_tile_rows()),
       grid_(prefix.x.shape().slice(0, prefix.x.rank() - 1)) {
   grid_[column_axis_] = ceil_div(grid_[column_axis_], width_);
   count_ = element_count(grid_);
@@ -62,6 +64,13 @@ int64_t Strips::choose_width(int workers) const {
     packs = std::clamp<int64_t>(kTilePacks / length_, 1, kNarrowestPacks);
   }
   return std::min(columns, packs * lanes_);
+}
+
+int64_t Strips::choose_tile_rows() const {
+  const int64_t rows = std::min(length_, kTilePacks / ceil_div(width_, lanes_));
+  const bool streams = width_ > 2 * lanes_ && is_interleaved(prefix_.x, column_axis_) &&
+                       is_interleaved(prefix_.out, column_axis_);
+  return streams ? std::min(rows, kStreamedRows) : rows;
 }
 
 Strip Strips::operator[](int64_t index) const {

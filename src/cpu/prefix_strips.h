@@ -36,6 +36,7 @@ class Strips {
  private:
   int choose_column_axis() const;
   int64_t choose_width(int workers) const;
+  int64_t choose_tile_rows() const;
 
   const Prefix& prefix_;
   int64_t length_;

@@ -37,8 +37,12 @@ void mark_changes(const Tensor& segments, int64_t position, int64_t count, bool*
   });
 }
 
-int64_t tile_bytes(const Strips& strips, int64_t size) {
-  return strips.by_blocks() ? kBlock * kPackBytes : strips.tile_rows() * strips.width() * size;
+Stage stage_for(const Tensor& operand, Stage::Direction direction, DType accumulator,
+                const Strips& strips) {
+  const int64_t elements =
+      strips.by_blocks() ? kBlock * strips.lanes() : strips.tile_rows() * strips.width();
+  return {operand.dtype(), accumulator, direction, elements * itemsize(accumulator),
+          /*zeroed=*/strips.by_blocks()};
 }
 
 template <class F>
@@ -73,12 +77,10 @@ Walker::Walker(const Prefix& prefix, const Strips& strips, const SweepKernel& ke
       strips_(strips),
       size_(kernel.size),
       levels_(prefix, kernel, strips.width(), strips.length()),
-      x_(prefix.x.dtype(), prefix.accumulator, Stage::Direction::Read, tile_bytes(strips, size_)),
-      out_(prefix.out.dtype(), prefix.accumulator, Stage::Direction::Write,
-           tile_bytes(strips, size_)) {
+      x_(stage_for(prefix.x, Stage::Direction::Read, prefix.accumulator, strips)),
+      out_(stage_for(prefix.out, Stage::Direction::Write, prefix.accumulator, strips)) {
   if (prefix.decay.has_storage()) {
-    decay_.emplace(prefix.decay.dtype(), prefix.accumulator, Stage::Direction::Read,
-                   tile_bytes(strips, size_));
+    decay_ = stage_for(prefix.decay, Stage::Direction::Read, prefix.accumulator, strips);
   }
   if (strips.by_blocks()) {
     block_levels_.emplace(prefix, kernel, strips.lanes(), strips.length());
