@@ -10,31 +10,6 @@ namespace keyfold::cpu {
 namespace fused {
 namespace {
 
-using Addresses = std::array<std::byte*, kMaxArrays>;
-
-Addresses moved(Addresses addresses, const Offsets& strides, int64_t count) {
-  for (int array = 0; array < kMaxArrays; ++array) addresses[array] += count * strides[array];
-  return addresses;
-}
-
-void run_outer(const Instruction& instruction, size_t loops, const Addresses& at) {
-  if (loops == 0) return instruction.kernel(instruction.nest, at[0], at[1], at[2], at[3]);
-  const Loop& loop = instruction.outer[loops - 1];
-  for (int64_t index = 0; index < loop.length; ++index) {
-    run_outer(instruction, loops - 1, moved(at, loop.strides, index));
-  }
-}
-
-inline void run_at(const Instruction& instruction, int64_t step) {
-  const Addresses& base = instruction.addresses;
-  const Offsets& advance = instruction.advance;
-  if (!instruction.outer.empty()) {
-    return run_outer(instruction, instruction.outer.size(), moved(base, advance, step));
-  }
-  instruction.kernel(instruction.nest, base[0] + step * advance[0], base[1] + step * advance[1],
-                     base[2] + step * advance[2], base[3] + step * advance[3]);
-}
-
 /// One scan, as all workers see it.
 struct Job {
   const Step& step;
@@ -56,7 +31,7 @@ class Worker {
     for (int64_t done = first; done < last;) {
       const int64_t steps = std::min(job_.tiling.block_steps, last - done);
       run_stage(schedule.stages[kBefore], steps);
-      run_loop(schedule.stages[kLoop], steps);
+      run_loop(schedule, steps);
       run_stage(schedule.stages[kAfter], steps);
       run_stage(schedule.stages[kCarry], steps);
       done += steps;
@@ -84,9 +59,11 @@ class Worker {
     }
   }
 
-  void run_loop(std::vector<Instruction>& instructions, int64_t steps) const {
+  void run_loop(Schedule& schedule, int64_t steps) const {
+    std::vector<Instruction>& instructions = schedule.stages[kLoop];
     if (instructions.empty()) return;
     for (Instruction& instruction : instructions) prepare(instruction, steps);
+    if (schedule.chain.run != nullptr) return schedule.chain.run(schedule.chain, steps);
     for (int64_t step = 0; step < steps; ++step) {
       for (const Instruction& instruction : instructions) run_at(instruction, step);
     }

@@ -5,15 +5,13 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/step_folds.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
 
 #include "cpu/isa.h"
+#include "cpu/step_vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::fused::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 enum class Weights : uint8_t { None, PerRow, PerColumn };
 
@@ -25,6 +23,7 @@ struct Scalars {
   using V = T;
   static constexpr int64_t kWidth = 1;
 
+  static int64_t stride(const Nest& nest, int array) { return nest.columns.strides[array]; }
   static V splat(T x) { return x; }
   static V load(const std::byte* from) { return *reinterpret_cast<const T*>(from); }
   static void store(V v, std::byte* to) { *reinterpret_cast<T*>(to) = v; }
@@ -41,20 +40,15 @@ struct Vectors {
   using V = hn::Vec<D>;
   static constexpr int64_t kWidth = hn::MaxLanes(D());
 
+  static int64_t stride(const Nest&, int) { return sizeof(T); }
   static V splat(T x) { return hn::Set(D(), x); }
   static V load(const std::byte* from) { return hn::LoadU(D(), reinterpret_cast<const T*>(from)); }
   static void store(V v, std::byte* to) { hn::StoreU(v, D(), reinterpret_cast<T*>(to)); }
   static V times(V a, V b) { return hn::Mul(a, b); }
   static V apply(V so_far, V next) {
-    if constexpr (R::kKind == Combine::Sum) {
-      return hn::Add(so_far, next);
-    } else {
-      T lanes[2][kWidth];
-      hn::StoreU(so_far, D(), lanes[0]);
-      hn::StoreU(next, D(), lanes[1]);
-      for (int64_t i = 0; i < kWidth; ++i) lanes[0][i] = R::apply(lanes[0][i], lanes[1][i]);
-      return hn::LoadU(D(), lanes[0]);
-    }
+    if constexpr (R::kKind == Combine::Min) return vector_minimum(so_far, next);
+    if constexpr (R::kKind == Combine::Max) return vector_maximum(so_far, next);
+    return hn::Add(so_far, next);
   }
 };
 
@@ -70,13 +64,14 @@ struct Patch {
 
   HWY_INLINE void loop(const Nest& nest, const std::byte* a, const std::byte* b, int64_t count) {
     for (int64_t k = 0; k < count; ++k) {
+      keep_scalar();
 #pragma GCC unroll 8
       for (int i = 0; i < kRows * kColumns; ++i) {
         const int64_t column = i % kColumns * L::kWidth;
-        V term = L::load(a + k * nest.depth.strides[1] + column * nest.columns.strides[1]);
+        V term = L::load(a + k * nest.depth.strides[1] + column * L::stride(nest, 1));
         const std::byte* weight = b + k * nest.depth.strides[2];
         if constexpr (kWeights == Weights::PerColumn) {
-          term = L::times(term, L::load(weight + column * nest.columns.strides[2]));
+          term = L::times(term, L::load(weight + column * L::stride(nest, 2)));
         } else if constexpr (kWeights == Weights::PerRow) {
           weight += i / kColumns * nest.rows.strides[2];
           term = L::times(term, L::splat(*reinterpret_cast<const typename L::T*>(weight)));
@@ -109,17 +104,24 @@ struct Patch {
     return looped;
   }
 
-  /// Along rows that are at least a patch wide. The last patch overlaps the one before it.
-  static void sweep(const Nest& nest, std::byte* out, const std::byte* a, const std::byte* b) {
+  /// Along rows that are at least a patch wide. The last patch overlaps the one before it. All rows
+  /// take their turn while a strip of the shared values is in cache.
+  static void sweep(const Nest& nest, int64_t rows, std::byte* out, const std::byte* a,
+                    const std::byte* b) {
     constexpr int64_t kSpan = kColumns * L::kWidth;
     const Offsets& across = nest.columns.strides;
+    const Offsets& down = nest.rows.strides;
     for (int64_t next = 0; next < nest.columns.length; next += kSpan) {
       const int64_t j = std::min(next, nest.columns.length - kSpan);
-      const Patch patch = of(nest, a + j * across[1], b + j * across[2], nest.depth.length);
+      for (int64_t row = 0; row < (kRows == 1 ? 1 : rows); row += kRows) {
+        keep_scalar();
+        const Patch patch =
+            of(nest, a + j * across[1], b + j * across[2] + row * down[2], nest.depth.length);
 #pragma GCC unroll 8
-      for (int i = 0; i < kRows * kColumns; ++i) {
-        L::store(patch.totals[i], out + i / kColumns * nest.rows.strides[0] +
-                                      (j + i % kColumns * L::kWidth) * across[0]);
+        for (int i = 0; i < kRows * kColumns; ++i) {
+          L::store(patch.totals[i], out + (row + i / kColumns) * down[0] +
+                                        (j + i % kColumns * L::kWidth) * across[0]);
+        }
       }
     }
   }
@@ -130,23 +132,24 @@ constexpr int kChains = 4;
 
 template <class L, Weights kWeights>
 void fold_rows(const Nest& nest, std::byte* out, const std::byte* a, const std::byte* b,
-               const std::byte* c) {
+               const std::byte* c, const std::byte* d) {
   const int64_t groups = nest.columns.length / L::kWidth;
   if constexpr (L::kWidth > 1) {
     constexpr Weights kAnyStride = kWeights == Weights::None ? kWeights : Weights::PerColumn;
-    if (groups == 0) return fold_rows<Scalars<typename L::Rule>, kAnyStride>(nest, out, a, b, c);
+    if (groups == 0) return fold_rows<Scalars<typename L::Rule>, kAnyStride>(nest, out, a, b, c, d);
   }
   const Offsets& down = nest.rows.strides;
   int64_t row = 0;
   if constexpr (kWeights == Weights::PerRow) {
-    for (; down[1] == 0 && groups >= 2 && row + kChains <= nest.rows.length; row += kChains) {
-      Patch<L, kWeights, kChains, 2>::sweep(nest, out + row * down[0], a, b + row * down[2]);
+    if (down[1] == 0 && groups >= 2) {
+      row = nest.rows.length / kChains * kChains;
+      Patch<L, kWeights, kChains, 2>::sweep(nest, row, out, a, b);
     }
   }
   const auto sweep =
       groups >= kChains ? Patch<L, kWeights, 1, kChains>::sweep : Patch<L, kWeights, 1, 1>::sweep;
   for (; row < nest.rows.length; ++row) {
-    sweep(nest, out + row * down[0], a + row * down[1], b + row * down[2]);
+    sweep(nest, 1, out + row * down[0], a + row * down[1], b + row * down[2]);
   }
 }
 

@@ -6,7 +6,20 @@
 namespace keyfold::cpu::fused {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
+using Addresses = std::array<std::byte*, kMaxArrays>;
+
+Addresses moved(Addresses addresses, const Offsets& strides, int64_t count) {
+  for (int array = 0; array < kMaxArrays; ++array) addresses[array] += count * strides[array];
+  return addresses;
+}
+
+void run_outer(const Instruction& instruction, size_t loops, const Addresses& at) {
+  if (loops == 0) return instruction.kernel(instruction.nest, at[0], at[1], at[2], at[3], at[4]);
+  const Loop& loop = instruction.outer[loops - 1];
+  for (int64_t index = 0; index < loop.length; ++index) {
+    run_outer(instruction, loops - 1, moved(at, loop.strides, index));
+  }
+}
 
 bool continues(const Loop& inner, const Loop& outer) {
   for (int array = 0; array < kMaxArrays; ++array) {
@@ -50,6 +63,11 @@ std::vector<Life> find_lives(const Schedule& schedule, int first_slot, size_t bu
 }
 
 }  // namespace
+
+void run_with_outer_loops(const Instruction& instruction, int64_t step) {
+  run_outer(instruction, instruction.outer.size(),
+            moved(instruction.addresses, instruction.advance, step));
+}
 
 Instruction make_instruction(Stage stage, std::span<const Place> places, const Shape& order) {
   Instruction instruction;

@@ -8,8 +8,8 @@
 
 namespace keyfold::cpu::fused {
 
-/// A kernel's result and up to three operands.
-inline constexpr int kMaxArrays = 4;
+/// A kernel's result and up to four operands.
+inline constexpr int kMaxArrays = 5;
 
 /// A distance in bytes for each of those.
 using Offsets = std::array<int64_t, kMaxArrays>;
@@ -27,7 +27,10 @@ struct Nest {
 };
 
 using Kernel = void (*)(const Nest& nest, std::byte* out, const std::byte* a, const std::byte* b,
-                        const std::byte* c);
+                        const std::byte* c, const std::byte* d);
+
+/// Stops the compiler from vectorising a loop that would gain only code from it.
+inline __attribute__((always_inline)) void keep_scalar() { asm volatile(""); }
 
 /// Says that no operand has one value for a whole row.
 inline constexpr int kNoScalar = -1;
@@ -38,6 +41,9 @@ Kernel map_kernel(Op op, DType dtype, int scalar);
 
 /// a * b + c, rounded twice, in the same way. For Float32 and Float64.
 Kernel multiply_add_kernel(DType dtype, int scalar);
+
+/// a < b ? c : d, or with <= for LessEqual, in the same way and for the same types.
+Kernel choice_kernel(Op comparison, DType dtype, int scalar);
 
 /// Any strides. It may call nest.convert.
 Kernel copy_kernel(DType from, DType to, const Loop& columns);

@@ -27,15 +27,37 @@ HWY_INLINE T same(T x) {
   return x;
 }
 
+template <auto kCompare, class T>
+HWY_INLINE T choose(T a, T b, T c, T d) {
+  return ew::where(kCompare(a, b), c, d);
+}
+
 template <auto kFunction, int kScalar, class Result, class... Operands, size_t... kIndex>
-HWY_INLINE void map_rows(const Nest& nest, std::byte* out, std::array<const std::byte*, 3> in,
+HWY_INLINE void map_rows(const Nest& nest, std::byte* out, std::array<const std::byte*, 4> in,
                          Result (*)(Operands...), std::index_sequence<kIndex...>) {
+  constexpr int64_t kVectorBytes = std::max<int64_t>(16, HWY_LANES(uint8_t));
+  constexpr int64_t kLanes = kVectorBytes / std::min({sizeof(Result), sizeof(Operands)...});
+  constexpr int64_t kGroup = std::min<int64_t>(kLanes, 16);
   const int64_t columns = nest.columns.length;
+  const auto element = [&](int64_t j) HWY_ATTR __attribute__((always_inline)) {
+    reinterpret_cast<Result*>(out)[j] =
+        kFunction(reinterpret_cast<const Operands*>(in[kIndex])[int{kIndex} == kScalar ? 0 : j]...);
+  };
   for (int64_t rows = nest.rows.length;;) {
+    if (HWY_LIKELY(columns >= kGroup)) {
+      // Whole groups only, so that there is no scalar tail: the last one overlaps its neighbour.
+      for (int64_t first = 0, count = columns;; first = columns - kGroup, count = kGroup) {
+        const int64_t whole = count & -kGroup;
 #pragma GCC ivdep
-    for (int64_t j = 0; j < columns; ++j) {
-      reinterpret_cast<Result*>(out)[j] = kFunction(
-          reinterpret_cast<const Operands*>(in[kIndex])[int{kIndex} == kScalar ? 0 : j]...);
+        for (int64_t j = 0; j < whole; ++j) element(first + j);
+        if (HWY_LIKELY(whole == count)) break;
+      }
+    } else {
+#pragma GCC unroll 1
+      for (int64_t j = 0; j < columns; ++j) {
+        element(j);
+        keep_scalar();
+      }
     }
     if (--rows == 0) return;
     out += nest.rows.strides[0];
@@ -48,8 +70,8 @@ std::index_sequence_for<Operands...> operand_indices(Result (*)(Operands...));
 
 template <auto kFunction, int kScalar = kNoScalar>
 void map(const Nest& nest, std::byte* out, const std::byte* a, const std::byte* b,
-         const std::byte* c) {
-  map_rows<kFunction, kScalar>(nest, out, {a, b, c}, decltype(kFunction){},
+         const std::byte* c, const std::byte* d) {
+  map_rows<kFunction, kScalar>(nest, out, {a, b, c, d}, decltype(kFunction){},
                                decltype(operand_indices(kFunction)){});
 }
 
@@ -153,6 +175,16 @@ Kernel vector_multiply_add_kernel(DType dtype, int scalar) {
                                  : map_with_scalar<multiply_add<double>>(scalar);
 }
 
+template <class T>
+Kernel choice_kernel_for(Op comparison) {
+  return comparison == Op::Less ? map<choose<ew::less<T>, T>> : map<choose<ew::less_equal<T>, T>>;
+}
+
+Kernel vector_choice_kernel(Op comparison, DType dtype) {
+  return dtype == DType::Float32 ? choice_kernel_for<float>(comparison)
+                                 : choice_kernel_for<double>(comparison);
+}
+
 /// Into contiguous columns. Null where a Converter does as well.
 Kernel vector_copy_kernel(DType from, DType to, bool fills) {
   if (from == to && itemsize(to) == 4) return fills ? map<same<uint32_t>, 0> : map<same<uint32_t>>;
@@ -174,10 +206,11 @@ namespace {
 
 HWY_EXPORT(vector_map_kernel);
 HWY_EXPORT(vector_multiply_add_kernel);
+HWY_EXPORT(vector_choice_kernel);
 HWY_EXPORT(vector_copy_kernel);
 
 void convert_rows(const Nest& nest, std::byte* out, const std::byte* from, const std::byte*,
-                  const std::byte*) {
+                  const std::byte*, const std::byte*) {
   for (int64_t row = 0; row < nest.rows.length; ++row) {
     nest.convert(from + row * nest.rows.strides[1], nest.columns.strides[1],
                  out + row * nest.rows.strides[0], nest.columns.strides[0], nest.columns.length);
@@ -196,6 +229,10 @@ Kernel map_kernel(Op op, DType dtype, int scalar) {
 
 Kernel multiply_add_kernel(DType dtype, int scalar) {
   return KEYFOLD_DISPATCH(vector_multiply_add_kernel)(dtype, scalar);
+}
+
+Kernel choice_kernel(Op comparison, DType dtype, int scalar) {
+  return scalar == kNoScalar ? KEYFOLD_DISPATCH(vector_choice_kernel)(comparison, dtype) : nullptr;
 }
 
 Kernel copy_kernel(DType from, DType to, const Loop& columns) {

@@ -12,9 +12,14 @@ namespace {
 
 /// Values that never change are spread over short rows until a kernel's loop is this long.
 constexpr int64_t kGoodRun = 64;
+/// A matrix that this many steps read repays a copy with a better pitch.
+constexpr int64_t kManySteps = 8;
 
 Stage stage_of(Phase phase) { return static_cast<Stage>(phase); }
 static_assert(static_cast<Stage>(Phase::After) == kAfter);
+
+/// Rows that lie so far apart fall into few of the cache's sets.
+bool crowds_cache(int64_t pitch) { return pitch != 0 && pitch % (4 * kCacheLine) == 0; }
 
 Shape natural_order(int rank) {
   Shape order;
@@ -69,7 +74,7 @@ class Compiler {
     for (size_t index = 0; index < step_.new_states.size(); ++index) open_state(index);
     for (size_t index = 0; index < step_.outputs.size(); ++index) offer_output(index);
     for (int id = 0; id < count; ++id) {
-      if (const int product = product_within(id); product >= 0) is_fused_[product] = true;
+      if (const int inner = fused_operand(id); inner >= 0) is_fused_[inner] = true;
     }
     for (int id = 0; id < count; ++id) {
       if (!is_fused_[id]) compile_node(id);
@@ -80,6 +85,7 @@ class Compiler {
     }
     place_buffers(schedule_, first_buffer_slot(step_), buffer_sizes_);
     collapse_loop();
+    schedule_.chain = make_chain(schedule_.stages[kLoop]);
     return std::move(schedule_);
   }
 
@@ -129,7 +135,7 @@ class Compiler {
   }
 
   /// Scratch that holds the axes in `order`, and has stride 0 along the others.
-  Place allocate(const Shape& shape, DType dtype, const Shape& order) {
+  Place allocate(const Shape& shape, DType dtype, const Shape& order, bool padded = false) {
     Place place = {{0, shape, shape}, first_buffer_slot(step_), dtype};
     place.slot += static_cast<int>(buffer_sizes_.size());
     std::fill(place.strides.begin(), place.strides.end(), 0);
@@ -137,6 +143,7 @@ class Compiler {
     for (int position = order.size() - 1; position >= 0; --position) {
       place.strides[order[position]] = bytes;
       bytes *= shape[order[position]];
+      if (padded && crowds_cache(bytes)) bytes += kCacheLine;
     }
     buffer_sizes_.push_back(bytes);
     return place;
@@ -189,7 +196,8 @@ class Compiler {
 
   /// A copy of an operand in that order, made as early as it can be. It stays broadcast along the
   /// axes where it is, but for those in `spread`.
-  Place repack(int operand, int user, const Shape& order, const Shape& spread) {
+  Place repack(int operand, int user, const Shape& order, const Shape& spread,
+               bool padded = false) {
     const Place& from = place(operand);
     const Stage when = stage(operand) < kLoop ? stage(operand) : stage(user);
     Shape axes;
@@ -197,7 +205,7 @@ class Compiler {
       const bool varies = from.strides[axis] != 0 && (axis != 0 || when != kLoop);
       if (varies || contains(spread, axis)) axes.push_back(axis);
     }
-    const Place to = allocate(from.shape, from.dtype, axes);
+    const Place to = allocate(from.shape, from.dtype, axes, padded);
     copy(when, from, to);
     return to;
   }
@@ -236,13 +244,17 @@ class Compiler {
     }
   }
 
-  /// The operand of an addition that is a product made for it alone, or -1.
-  int product_within(int id) const {
+  /// The product within an addition, or the comparison within a Where, that one kernel can compute
+  /// together with it; else -1.
+  int fused_operand(int id) const {
     const StepNode& node = step_.nodes[id];
-    if (node.op != Op::Add || !is_float(node.dtype)) return -1;
     for (const int operand : node.operands) {
-      if (step_.nodes[operand].op == Op::Multiply && facts_[operand].uses == 1 &&
-          stage(operand) == stage(id)) {
+      const StepNode& inner = step_.nodes[operand];
+      const bool is_order = inner.op == Op::Less || inner.op == Op::LessEqual;
+      const bool pairs =
+          node.op == Op::Add ? inner.op == Op::Multiply : node.op == Op::Where && is_order;
+      if (pairs && is_float(node.dtype) && step_.nodes[inner.operands[0]].dtype == node.dtype &&
+          facts_[operand].uses == 1 && stage(operand) == stage(id)) {
         return operand;
       }
     }
@@ -294,14 +306,16 @@ class Compiler {
   void compile_map(int id) {
     const StepNode& node = step_.nodes[id];
     std::vector<int> operands = node.operands;
-    const int product = product_within(id);
-    if (product >= 0) {
-      operands = step_.nodes[product].operands;
-      operands.push_back(node.operands[node.operands[0] == product ? 1 : 0]);
+    const int inner = fused_operand(id);
+    if (inner >= 0) {
+      std::erase(operands, inner);
+      const std::vector<int>& first = step_.nodes[inner].operands;
+      operands.insert(operands.begin(), first.begin(), first.end());
     }
     const auto kernel_with = [&](int scalar) {
-      return product >= 0 ? multiply_add_kernel(node.dtype, scalar)
-                          : map_kernel(node.op, step_.nodes[operands.back()].dtype, scalar);
+      if (inner < 0) return map_kernel(node.op, step_.nodes[operands.back()].dtype, scalar);
+      return node.op == Op::Add ? multiply_add_kernel(node.dtype, scalar)
+                                : choice_kernel(step_.nodes[inner].op, node.dtype, scalar);
     };
     std::vector<Place> places = {destination(id)};
     int scalar = kNoScalar;
@@ -310,7 +324,11 @@ class Compiler {
       const Shape run = inner_axes(id, stage(operand) == kSetup ? kGoodRun : 2);
       places.push_back(place(operand));
       if (is_dense(place(operand), run)) continue;
-      if (scalar == kNoScalar && is_uniform(place(operand), run) && kernel_with(index) != nullptr) {
+      // A chain needs whole rows, and those of a fixed value cost nothing to make.
+      const bool is_spread = stage(id) == kLoop && stage(operand) == kSetup &&
+                             element_count(places[0].shape) <= kGoodRun * tiling_.block_steps;
+      if (scalar == kNoScalar && !is_spread && is_uniform(place(operand), run) &&
+          kernel_with(index) != nullptr) {
         scalar = index;
       } else {
         places.back() = repack(operand, id, order(id), run);
@@ -318,6 +336,8 @@ class Compiler {
     }
     Instruction instruction = make_instruction(stage(id), places, order(id));
     instruction.kernel = kernel_with(scalar);
+    instruction.form = {step_.nodes[inner < 0 ? id : inner].op, static_cast<int>(operands.size()),
+                        node.dtype};
     emit(stage(id), places[0], std::move(instruction));
   }
 
@@ -329,10 +349,12 @@ class Compiler {
       return from.strides[axis] == 0 &&
              (axis == 0 ? stage(operand) == kSetup : from.shape[axis] > 1);
     });
-    if (columns == 0 || !reread || from.strides[columns] == 0 || is_dense(from, {columns})) {
-      return from;
-    }
-    return repack(operand, id, with_innermost(axes, columns), {});
+    if (columns == 0 || !reread || from.strides[columns] == 0) return from;
+    const bool pads = step_.nodes[id].op == Op::MatMul && stage(operand) == kSetup;
+    const bool is_crowded = pads && step_.steps >= kManySteps &&
+                            crowds_cache(from.strides[1 + step_.nodes[id].attributes[0]]);
+    if (is_dense(from, {columns}) && !is_crowded) return from;
+    return repack(operand, id, with_innermost(axes, columns), {}, pads);
   }
 
   void compile_fold(int id) {
@@ -373,7 +395,7 @@ class Compiler {
   const Tiling& tiling_;
   const PerChannel& tile_;
   std::vector<std::optional<Place>> places_;
-  std::vector<bool> is_fused_;  ///< Products that their addition computes.
+  std::vector<bool> is_fused_;  ///< Nodes that their only user computes.
   std::vector<Place> old_states_;
   std::vector<int64_t> buffer_sizes_;
   Schedule schedule_;

@@ -15,7 +15,7 @@ from scan_reference import check_fused, loop, matmul, total
 EXACT = {
     **dict.fromkeys([np.add, np.subtract, np.negative], INTEGERS + FLOATS + COMPLEXES),
     **dict.fromkeys([np.multiply, np.divide, np.absolute, np.square], INTEGERS + FLOATS),
-    **dict.fromkeys([np.floor_divide, np.remainder], [*INTEGERS, FLOATS[0], *FLOATS[2:]]),
+    **dict.fromkeys([np.floor_divide, np.remainder], (*INTEGERS, FLOATS[0], *FLOATS[2:])),
     **dict.fromkeys([np.sqrt, np.floor, np.ceil, np.reciprocal, np.isnan], FLOATS),
     **dict.fromkeys([np.equal, np.not_equal, np.logical_xor, np.logical_not], DTYPES),
     **dict.fromkeys([np.less, np.less_equal, np.greater, np.greater_equal], REALS),
@@ -193,6 +193,24 @@ def test_distance_rows(batch, width, isa):
     check_fused(distances, [points], [rows])
 
 
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 8, 13, 16, 27, 32, 50, 64, 65])
+def test_narrow_recurrences(width, dtype, isa):
+    a, x = values(np.random.default_rng(width), (2, 150, width), dtype, special=True)
+
+    def body(g, h, a, x):
+        steps = [np.where(h < x, a, h), np.where(x <= g, -g, a), a / h, np.sqrt(abs(g))]
+        for grow in (lambda v: v - a, lambda v: x - v, lambda v: v / x, lambda v: a * v + x):
+            steps.append(grow(steps[-1]))
+        for test in (np.less, np.less_equal, np.greater, np.greater_equal):
+            steps.append(np.where(test(steps[-1] * a, x), np.floor(x), a))
+        mixed = sum(np.where(step == step, np.clip(step, -2, 2), x) for step in steps)
+        return np.where(abs(mixed) < 9, mixed, a), np.where(a > 0, x, g * 0.5), *steps
+
+    check_fused(body, [x[0], a[0]], [a, x])
+    check_fused(lambda h, a, x: (np.minimum(a, h - x),) * 2, [x[0]], [abs(a) + 1, np.sign(x) / 8])
+
+
 def test_rounds_carry_states_that_all_tiles_share():
     steps, width = 40_000, 9000
 
@@ -233,7 +251,7 @@ def assign(x):
         (np.sin, "sin"),
         (np.sort, "numpy.sort"),
         (np.linalg.norm, "numpy.linalg.norm"),
-        (np.add.accumulate, "add.accumulate"),
+        (lambda x: np.add.outer(x, x), "add.outer"),
         (np.asarray, "an array from a traced value"),
         (lambda x: math.exp(x[0]), "a Python number"),
         (lambda x: x if x[0] > 0 else -x, "a branch"),
