@@ -20,6 +20,7 @@ message(STATUS "keyfold's CUDA back end: ${keyfold_with_cuda}")
 set(cuda_absent ${PROJECT_SOURCE_DIR}/src/cuda/absent.cpp)
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cpp src/cuda/*.cu)
 list(REMOVE_ITEM cuda_sources ${cuda_absent})
+include(cmake/Nvrtc.cmake)
 
 if(keyfold_with_cuda)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
