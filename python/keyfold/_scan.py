@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import Array
-from ._dispatch import route_loop
+from ._dispatch import is_compiling, route_loop
 from ._fuse import Fused, PlainSpec, Trace, as_tuple, describe
 from ._spec import Spec
 
@@ -47,7 +47,7 @@ def scan(
     _check_body("scan", body)
     states, inputs = as_tuple(states), as_tuple(inputs)
     options = (input_axes, input_reverse, output_axes, output_reverse)
-    if not isinstance(body, Fused):
+    if not isinstance(body, Fused) or is_compiling():
         return route_loop(*states, *inputs).scan(body, states, inputs, *options)
     trace = Trace(body.body, len(states))
     _infer(trace.record, states, inputs, options)

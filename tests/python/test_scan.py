@@ -1,8 +1,10 @@
 """What scan promises for any body, fused or not."""
 
 import pickle
+import runpy
 import signal
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,3 +244,9 @@ def test_fused_bodies_pickle_and_bind():
     assert as_lists(kf.scan(Model().step, [0], [[1, 2]])) == [[6], []]
     assert pickle.loads(pickle.dumps(decorated_sum)) is decorated_sum
     assert pickle.loads(pickle.dumps(kf.fuse(running_sum)))(1, 2) == (3, 3)
+
+
+def test_the_gated_recurrence_example(capsys):
+    example = Path(__file__).parents[2] / "examples" / "gated_recurrence.py"
+    runpy.run_path(str(example), run_name="__main__")
+    assert "as the unfused body gives" in capsys.readouterr().out

@@ -112,7 +112,11 @@ def split(ary: Node, indices_or_sections: Any, axis: int = 0) -> list[Node]:
 
 
 def _pick(a: Node, axis: int, position: Any) -> Node:
-    if isinstance(position, bool | Node) or getattr(position, "ndim", 0) or type(position) is list:
+    if (
+        isinstance(position, bool | Node)
+        or getattr(position, "ndim", None)
+        or type(position) is list
+    ):
         refuse("indexing with an array, a mask or a traced value", "use numbers, slices or where")
     position, length = operator.index(position), a.known_lengths()[axis]
     if length >= 0 and not -length <= position < length:
