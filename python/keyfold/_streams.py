@@ -14,7 +14,6 @@ from . import _core
 
 _DLPACK_GPU_DEVICES = (2, 13)
 _DLPACK_DEFAULT_STREAM = 1
-_DLPACK_NO_WAIT = -1
 
 
 class _Loan(NamedTuple):
@@ -118,18 +117,15 @@ def _capsule(dlpack: Callable[..., Any], **options: Any) -> Any:
 
 def export(array: Any, stream: int | None) -> Any:
     """Return the array's DLPack capsule, with its pending work ordered before `stream`."""
+    kind = getattr(stream, "kind", "")
+    is_torch = _is(array, "torch", "Tensor")
+    if kind == "torch" and is_torch:  # Already on that stream, and __dlpack__ is slow.
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array)
     gpu = gpu_of(array)
     if gpu is None:
         return _capsule(array.__dlpack__)
-    is_torch = _is(array, "torch", "Tensor")
-    kind = "torch" if is_torch else "cupy" if _is(array, "cupy", "ndarray") else None
-    handle = int(stream or _DLPACK_DEFAULT_STREAM)
-    if isinstance(stream, CallStream):
-        if stream.kind == kind:
-            handle = _DLPACK_NO_WAIT
-        else:
-            stream.keep(gpu, array)
-    if not is_torch:
-        return _capsule(array.__dlpack__, stream=handle)
-    with sys.modules["torch"].cuda.device(gpu):  # PyTorch exports from its current GPU only.
-        return _capsule(array.__dlpack__, stream=handle)
+    if isinstance(stream, CallStream) and not (kind == "cupy" and _is(array, kind, "ndarray")):
+        stream.keep(gpu, array)
+    # PyTorch exports from its current GPU only.
+    with sys.modules["torch"].cuda.device(gpu) if is_torch else contextlib.nullcontext():
+        return _capsule(array.__dlpack__, stream=int(stream or _DLPACK_DEFAULT_STREAM))
