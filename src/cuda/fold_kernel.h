@@ -278,11 +278,11 @@ struct FoldKernel {
 
   __device__ void store_fill(const Cell& cell) const {
     const FoldResult& result = level.result;
-    const bool packed = kWidth > 1 && result.packed;
+    std::byte* const first = result.out.at(cell.o, cell.key, cell.j);
+    if (kWidth > 1 && result.packed) return store_word(first, result.fill, kWidestWord);
 #pragma unroll 1
-    for (int c = 0; c < (packed ? 1 : kWidth); ++c) {
-      store_word(result.out.at(cell.o, cell.key, cell.j + c), result.fill,
-                 packed ? kWidestWord : result.out_width);
+    for (int c = 0; c < kWidth; ++c) {
+      store_word(first + c * result.out.strides[2], result.fill, result.out_width);
     }
   }
 

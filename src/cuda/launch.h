@@ -64,8 +64,9 @@ __device__ inline int warp_lane() { return static_cast<int>(threadIdx.x) % kWarp
 /// The `value` of another lane, for a type of any whole number of words. All 32 lanes must call.
 template <class T>
 __device__ T shuffle(T value, int from_lane) {
+  constexpr int kWordBytes = sizeof(unsigned);
   struct Words {
-    unsigned at[sizeof(T) / sizeof(unsigned)];
+    unsigned at[sizeof(T) / kWordBytes];
   };
   auto words = bit_cast<Words>(value);
 #pragma unroll

@@ -45,15 +45,13 @@ class Streams : public testing::Test {
   const Tensor expected = sum(host_x, host_ids);
 };
 
-TEST_F(Streams, RoutingTokensTakesOneLaunchAndNoWait) {
+TEST_F(Streams, SmallInputsTakeFewLaunchesAndNoWait) {
   const Tensor experts = random_ids({32768}, 0, kKeys, 3).to(kGpu);
-  for (const simulator::Counters& cost :
-       {cost_of([&] { int_bincount(experts, 0, kKeys); }),
-        cost_of([&] { Plan(experts, kKeys, {Invalid::Drop}).num_segments(); })}) {
-    EXPECT_EQ(cost.launches, 1);
-    EXPECT_EQ(cost.waits, 0);
-  }
+  const int64_t waits = counters().waits;
+  EXPECT_EQ(cost_of([&] { int_bincount(experts, 0, kKeys); }).launches, 1);
+  EXPECT_EQ(cost_of([&] { Plan(experts, kKeys, {Invalid::Drop}).counts(); }).launches, 2);
   EXPECT_EQ(cost_of([&] { sum(x, ids); }).launches, 3);
+  EXPECT_EQ(counters().waits, waits);
 }
 
 TEST_F(Streams, ScratchIsSmallAndReturned) {
@@ -89,7 +87,7 @@ TEST_F(Streams, AGraphReplaysEveryOperatorOnNewInputs) {
                        segment_reduce(x, ids, 20000, Reduce::LogSumExp, rows),
                        segment_softmax(x, plan),
                        segment_var(x, plan),
-                       plan.offsets(),
+                       plan.counts(),
                        plan.order(),
                        scatter_nd(x, tuples, x, Reduce::None, {Invalid::Drop}),
                        scatter_elements(x, tuples, x.view({2000, 1}, {16, 4}), Reduce::Sum,
