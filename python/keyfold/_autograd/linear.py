@@ -62,4 +62,4 @@ def _dot_backward(kept: SimpleNamespace, grad: Tensor, wanted: set[str]) -> dict
 
 
 operators.take.differentiate(_keep_take, _take_backward)
-operators.dot.differentiate(lambda call, _result: vars(call), _dot_backward)
+operators.dot.differentiate(lambda call, _result: dict(vars(call)), _dot_backward)

@@ -4,8 +4,9 @@ Run as a module, it reports peak memory instead: python -m keyfold._bench.suites
 """
 
 import multiprocessing
-import resource
+import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import keyfold as kf
@@ -115,13 +116,18 @@ def cases(config: Config) -> Iterator[Case]:
                 )
 
 
+def _peak_kib() -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 def _peak_growth(model: str, side: int) -> int:
     """Return the KiB that one step adds to this process's peak memory."""
     _MODELS[model](_Graph(_GRAPHS["small"], Config()))[side]()  # Loads what loads on first use.
     step = _MODELS[model](_Graph(_GRAPHS["graph"], Config()))[side]
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of making the inputs.
+    before = _peak_kib()
     step()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return _peak_kib() - before
 
 
 def report_memory() -> None:
