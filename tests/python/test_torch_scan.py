@@ -113,8 +113,13 @@ def test_meta_tensors(fused):
     assert run(fused, *[each.to("meta") for each in inputs]).shape == by_hand(*inputs).shape
 
 
-def test_compile():
+@pytest.mark.parametrize("prepare", [lambda body: body, kf.fuse], ids=["plain", "fused"])
+def test_compile(prepare):
+    def model(start, xs, gates):
+        return flat(kf.scan(body, [start], [xs, gates], **OPTIONS))
+
     torch.compiler.reset()
     inputs = arguments()
-    graph = torch.compile(run, fullgraph=True, backend="aot_eager")
-    assert_same_gradients(graph(False, *inputs), by_hand(*inputs), inputs)
+    body = prepare(cell(inputs[0], torch.tanh))
+    graph = torch.compile(model, fullgraph=True, backend="aot_eager")
+    assert_same_gradients(graph(*inputs[1:]), by_hand(*inputs), inputs)
