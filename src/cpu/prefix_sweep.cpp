@@ -66,6 +66,13 @@ struct Pack {
   T scales[kLanes];  ///< Only a decay uses them.
 };
 
+/// Taken branches bound a lone column's loop. In a pack, the hint would keep GCC from vectorising.
+template <int kLanes>
+HWY_INLINE bool is_rare(bool condition) {
+  if constexpr (kLanes == 1) return HWY_UNLIKELY(condition);
+  return condition;
+}
+
 template <class Op, int kLanes>
 HWY_INLINE void sweep_pack(const Sweep& sweep, int64_t offset) {
   using P = Pack<Op, kLanes>;
@@ -79,7 +86,7 @@ HWY_INLINE void sweep_pack(const Sweep& sweep, int64_t offset) {
   running.assign(level(0));
   for (int64_t row = 0; row < sweep.rows; ++row) {
     const Tile tile = sweep.tile.from(row);
-    if (sweep.restarts != nullptr && sweep.restarts[row]) {
+    if (is_rare<kLanes>(sweep.restarts != nullptr && sweep.restarts[row])) {
       running.assign(level(-1));
       if (sweep.delayed != nullptr) {
         memcpy(at(sweep.delayed), at(sweep.delayed - sweep.levels.stride), sizeof(P::results));
@@ -90,7 +97,7 @@ HWY_INLINE void sweep_pack(const Sweep& sweep, int64_t offset) {
     P fold;
     fold.assign(running.view());
     for (int above = 1; above <= sweep.depth; ++above) fold.join(level(above), fold.view());
-    if (sweep.delayed == nullptr) {
+    if (!is_rare<kLanes>(sweep.delayed != nullptr)) {
       P::copy(fold.results, at(tile.out.data));
     } else {
       memcpy(at(tile.out.data), at(sweep.delayed), sizeof(P::results));
