@@ -6,6 +6,7 @@
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
 #include "cpu/rows.h"
+#include "cpu/sift.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -43,10 +44,10 @@ void assign_elements(const Assign& assign, const Ids& ids) {
       visit_width(out.item_bytes, []<int64_t kBytes>() { return &store_picked<kBytes>; });
   const Picker pick = picker();
   parallel_ranges(workers, ids.rule.limit, [&](int, int64_t low, int64_t high) {
+    const KeyRange range = {static_cast<uint32_t>(low), static_cast<uint32_t>(high - low)};
     std::array<uint16_t, kKeyTile + 8> picks;
     for (int64_t first = 0; first < n; first += kKeyTile) {
-      const int64_t count =
-          pick(&keys[first], std::min(kKeyTile, n - first), low, high - low, picks.data());
+      const int64_t count = pick(&keys[first], std::min(kKeyTile, n - first), range, picks.data());
       store(starting_at(updates, 0, first), out, &keys[first], picks.data(), count);
     }
   });

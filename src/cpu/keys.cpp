@@ -12,8 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// Subtracts `low`, and tells whether every result lies in [0, last], from sign bits alone.
 template <class Word, class Id, class Key>
 HWY_INLINE bool narrow_as(const Id* HWY_RESTRICT ids, int64_t step, int64_t n, Word low, Word last,
@@ -51,39 +49,6 @@ typename KeyReader<Key>::Narrow narrower(DType dtype) {
 KeyReader<uint32_t>::Narrow narrower32(DType dtype) { return narrower<uint32_t>(dtype); }
 KeyReader<uint64_t>::Narrow narrower64(DType dtype) { return narrower<uint64_t>(dtype); }
 
-/// For each 8-bit mask, the indices of its set bits.
-alignas(16) constexpr auto kSetBits = [] {
-  std::array<std::array<uint16_t, 8>, 256> table = {};
-  for (unsigned mask = 0; mask < 256; ++mask) {
-    for (unsigned bit = 0, count = 0; bit < 8; ++bit) {
-      if ((mask >> bit & 1) != 0) table[mask][count++] = bit;
-    }
-  }
-  return table;
-}();
-
-int64_t pick(const uint32_t* keys, int64_t n, uint32_t low, uint32_t span, uint16_t* picks) {
-  int64_t count = 0;
-  int64_t i = 0;
-  const hn::CappedTag<uint32_t, 8> d;
-  if constexpr (hn::MaxLanes(d) == 8) {
-    const hn::Rebind<uint16_t, decltype(d)> d16;
-    auto base = hn::Zero(d16);
-    for (; i + 8 <= n; i += 8, base = hn::Add(base, hn::Set(d16, 8))) {
-      const auto offsets = hn::Sub(hn::LoadU(d, keys + i), hn::Set(d, low));
-      std::array<uint8_t, 8> mask;
-      hn::StoreMaskBits(d, hn::Lt(offsets, hn::Set(d, span)), mask.data());
-      hn::StoreU(hn::Add(base, hn::LoadU(d16, kSetBits[mask[0]].data())), d16, picks + count);
-      count += static_cast<int64_t>(hwy::PopCount(mask[0]));
-    }
-  }
-  for (; i < n; ++i) {
-    picks[count] = static_cast<uint16_t>(i);
-    count += keys[i] - low < span ? 1 : 0;
-  }
-  return count;
-}
-
 }  // namespace
 }  // namespace keyfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -94,7 +59,6 @@ namespace {
 
 HWY_EXPORT(narrower32);
 HWY_EXPORT(narrower64);
-HWY_EXPORT(pick);
 
 const std::byte* address_of(const Ids& ids, int64_t position) {
   return ids.values.data<std::byte>() + position * ids.values.strides()[0];
@@ -144,8 +108,6 @@ void KeyReader<Key>::read(int64_t first, int64_t n, Key* keys) const {
 
 template class KeyReader<uint32_t>;
 template class KeyReader<uint64_t>;
-
-Picker picker() { return KEYFOLD_DISPATCH(pick); }
 
 }  // namespace keyfold::cpu
 #endif

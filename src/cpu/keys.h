@@ -49,10 +49,4 @@ void for_each_key_tile(const KeyReader<Key>& reader, int64_t begin, int64_t end,
   }
 }
 
-/// Writes the indices of the keys in [low, low + span) to `picks`, which needs room for n + 8, and
-/// returns how many there are. n is at most 65536.
-using Picker = int64_t (*)(const uint32_t* keys, int64_t n, uint32_t low, uint32_t span,
-                           uint16_t* picks);
-Picker picker();
-
 }  // namespace keyfold::cpu

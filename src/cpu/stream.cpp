@@ -4,12 +4,11 @@
 #include "cpu/kernels.h"
 #include "cpu/keys.h"
 #include "cpu/parallel.h"
-#include "cpu/stream_table.h"
+#include "cpu/stream_feeder.h"
 
 namespace keyfold::cpu {
 namespace {
 
-constexpr int64_t kTileBytes = 16 << 10;
 constexpr int64_t kLargeTableBytes = 128 << 10;
 // Wider rows fill their cache lines, so gathering them by group wastes little. Past the narrow
 // size, streaming wins only while each worker's cells stay in its own cache.
@@ -23,110 +22,6 @@ constexpr int64_t kLongRunBytes = 128;
 constexpr int64_t kIdsPerStashedValue = 8;
 // Workers' ranges of keys meet at multiples of this, so that they share no cache line.
 constexpr int64_t kKeyAlignment = 16;
-
-/// Feeds positions into a table.
-class alignas(128) Feeder final : public FullCellHandler {
- public:
-  Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, const CellTable& table)
-      : ids_(ids), kernel_(kernel), table_(table), values_(fold.values), fold_(fold) {}
-
-  /// Takes the positions in [begin, end); with a `span`, only those with keys from `low` on.
-  void feed(int64_t begin, int64_t end, uint32_t low = 0, uint32_t span = 0) {
-    const KeyReader<uint32_t> reader(ids_);
-    const int64_t tile = std::min(kKeyTile, kTileBytes / table_.row_bytes());
-    std::array<uint32_t, kKeyTile + kCellsAhead> keys;
-    std::array<uint16_t, kKeyTile + kCellsAhead> picks;
-    alignas(64) std::array<std::byte, kTileBytes + 64> converted;
-    const Picker pick = span > 0 ? picker() : nullptr;
-    for (int64_t first = begin, n = 0; first < end; first += n) {
-      // A padded cell reads into the next row, so the last rows of all are copied too.
-      const bool in_place = has_ready_values_ && first + kKeyTile < fold_.values.shape()[1];
-      n = std::min(in_place ? kKeyTile : tile, end - first);
-      reader.read(first, n, keys.data());
-      CellBatch batch = {
-          table_.cell(0), kernel_.cell_bytes, keys.data(), nullptr, nullptr, 0, n, this};
-      batch.value_stride = value_stride_;
-      batch.values = in_place ? values_.at(0, first) : convert_values(first, n, converted.data());
-      if (pick != nullptr) {
-        batch.picks = picks.data();
-        batch.count = pick(keys.data(), n, low, span, picks.data());
-        std::fill_n(picks.begin() + batch.count, kCellsAhead, batch.count > 0 ? picks[0] : 0);
-      } else {
-        std::fill_n(keys.begin() + n, kCellsAhead, keys[0]);
-      }
-      if (first + 2 * n <= end) {
-        batch.upcoming = {
-            upcoming(ids_.values.data<std::byte>(), ids_.values.strides()[0], first + n, n),
-            upcoming(values_.data, values_.row_stride, first + n, n)};
-      }
-      kernel_.run(batch);
-    }
-  }
-
-  /// For a share of the input that has `before[key]` values ahead of it. The values that complete
-  /// an earlier share's open block are set aside, so that this table's blocks start in step.
-  void skip_open_blocks(const uint32_t* before) {
-    to_stash_.assign(table_.limit() + 1, 0);
-    for (int64_t key = 0; key < table_.limit(); ++key) {
-      if (before[key] == 0) continue;
-      table_.set_to_identity(key);
-      to_stash_[key] = static_cast<uint8_t>(-before[key]);
-      if (to_stash_[key] > 0) table_.state(key) = kBlockIsFull;
-    }
-  }
-
-  /// Continues this table with the share that follows it.
-  void absorb(Feeder& next) {
-    const int64_t stashed = std::ssize(next.stash_.keys);
-    next.stash_.keys.resize(stashed + kCellsAhead);
-    kernel_.run({table_.cell(0), kernel_.cell_bytes, next.stash_.keys.data(), nullptr,
-                 next.stash_.rows.data(), table_.row_bytes(), stashed, this});
-    for (uint32_t key = 0; key < table_.limit(); ++key) {
-      if (next.to_stash_[key] > 0 || next.table_.state(key) == 0) continue;
-      if (table_.state(key) != 0) table_.close_block(key, log_);
-      memcpy(table_.cell(key), next.table_.cell(key), table_.row_bytes());
-      table_.state(key) += next.table_.state(key);
-    }
-    log_.append(next.log_);
-  }
-
-  KeyedRows& log() { return log_; }
-
-  bool on_full(uint32_t key, const std::byte* value) override {
-    if (to_stash_.empty() || to_stash_[key] == 0) {
-      table_.close_block(key, log_);
-      return false;
-    }
-    stash_.push(key, value, table_.row_bytes());
-    if (--to_stash_[key] == 0) table_.state(key) = 0;
-    return true;
-  }
-
- private:
-  static Upcoming upcoming(const std::byte* data, int64_t stride, int64_t first, int64_t n) {
-    return stride > 0 && stride <= 64 ? Upcoming{data + first * stride, n * stride} : Upcoming{};
-  }
-
-  const std::byte* convert_values(int64_t first, int64_t n, std::byte* tile) const {
-    convert_rows(converter(values_.dtype, fold_.accumulator), starting_at(values_, 0, first),
-                 packed_rows(tile, fold_.accumulator, itemsize(fold_.accumulator), value_stride_),
-                 n, fold_.values.shape()[2]);
-    memset(tile + n * value_stride_, 0, 64);
-    return tile;
-  }
-
-  const Ids& ids_;
-  const CellKernel& kernel_;
-  const CellTable& table_;
-  Rows values_;
-  const Fold& fold_;
-  int64_t value_stride_ = fold_.values.shape()[2] * itemsize(fold_.accumulator);
-  bool has_ready_values_ = values_.dtype == fold_.accumulator && values_.has_packed_columns() &&
-                           values_.row_stride == value_stride_;
-  KeyedRows log_;
-  KeyedRows stash_;
-  std::vector<uint8_t> to_stash_;
-};
 
 void finish(const CellTable& table, const KeyedRows& log) {
   table.fold_blocks(log);
@@ -195,7 +90,8 @@ void stream_split_keys(const Fold& fold, const Ids& ids, const CellKernel& kerne
     if (low == high) return;
     table.reset(low, high);
     Feeder feeder(fold, ids, kernel, table);
-    feeder.feed(0, ids.values.size(), low, high - low);
+    feeder.feed(0, ids.values.size(),
+                KeyRange{static_cast<uint32_t>(low), static_cast<uint32_t>(high - low)});
     table.log_last_blocks(low, high, feeder.log());
     logs[worker] = std::move(feeder.log());
   });
@@ -241,7 +137,7 @@ bool try_streaming(const Fold& fold, const Ids& ids) {
   const bool large_table = limit * (row_bytes + 4) > kLargeTableBytes;
   const CellKernel kernel = cell_kernel(fold.combine, fold.accumulator, width, false, large_table);
   // A table of wide cells for keys that mostly do not occur would be a second copy of the result.
-  if (kernel.run == nullptr || (kernel.cell_bytes - 16) * limit > 16 * n + kTileBytes) return false;
+  if (kernel.run == nullptr || (kernel.cell_bytes - 16) * limit > 16 * (n + kKeyTile)) return false;
 
   const int workers = workers_for(n * std::max<int64_t>(row_bytes / 16, 1), 2 * kIdsPerWorker);
   if (row_bytes > kNarrowRowBytes && limit * row_bytes > workers * kWideTableBytes) return false;

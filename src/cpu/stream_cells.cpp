@@ -94,7 +94,8 @@ void consume(const CellBatch& batch) {
   const int64_t rounds = count / kUnroll;
   const std::array<Upcoming, 2> upcoming = batch.upcoming;
   std::array<int64_t, 2> lines = {};
-  for (size_t each = 0; each < 2 && rounds > 0; ++each) {
+  for (size_t each = 0; each < 2 && rounds > 0 && upcoming[0].bytes + upcoming[1].bytes > 0;
+       ++each) {
     lines[each] = ceil_div(upcoming[each].bytes, rounds);
   }
   for (int64_t round = 0; round < rounds; ++round) {
@@ -152,9 +153,10 @@ CellKernel kernel_for(int64_t width, bool picked, bool large_table) {
               Element::of(R::identity())};
     }
   }
-  auto run = picked ? consume<R, kLanes, true, true> : consume<R, kLanes, false, true>;
+  constexpr bool kMayPick = kLanes * sizeof(T) > kSiftedRowBytes;
+  auto run = picked ? consume<R, kLanes, kMayPick, true> : consume<R, kLanes, false, true>;
   if constexpr (kLanes == 1 && R::kKind == Combine::Sum) {
-    if (!large_table) run = picked ? consume<R, 1, true, false> : consume<R, 1, false, false>;
+    if (!large_table) run = picked ? consume<R, 1, kMayPick, false> : consume<R, 1, false, false>;
   }
   return {run, kLanes, sizeof(Cell<T, kLanes>), Element::of(R::identity())};
 }

@@ -33,7 +33,10 @@ struct Upcoming {
 };
 
 /// The keys, or the picks if there are any, are readable this far past the end of a batch.
-inline constexpr int64_t kCellsAhead = 24;
+inline constexpr int64_t kCellsAhead = 32;
+
+/// Rows of this size are copied out of the input instead, so their kernels take no picks.
+inline constexpr int64_t kSiftedRowBytes = 4;
 
 struct CellBatch {
   std::byte* table;
