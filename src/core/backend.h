@@ -129,6 +129,19 @@ class Backend {
   /// No id is rejected here: the folds before it have seen them all.
   virtual void softmax(const Softmax& softmax, const Ids& ids) const = 0;
 
+  /// The elementwise operators in one pass, without an array of keys. They
+  /// return false for what they do not take, a bad index included. A scatter's `out` may be `data`
+  /// itself, and is unchanged after false.
+  virtual bool try_gather_elements(const Tensor& /*data*/, const Tensor& /*indices*/,
+                                   int64_t /*axis*/, const Tensor& /*out*/) const {
+    return false;
+  }
+  virtual bool try_scatter_elements(const Tensor& /*data*/, const Tensor& /*indices*/,
+                                    const Tensor& /*updates*/, Reduce /*reduce*/, int64_t /*axis*/,
+                                    const Tensor& /*out*/) const {
+    return false;
+  }
+
   virtual void dot(const Dot& dot) const = 0;
   virtual void prefix(const Prefix& prefix) const = 0;
   virtual void step(const Step& step) const = 0;

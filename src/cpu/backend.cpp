@@ -39,6 +39,14 @@ class CpuBackend final : public Backend {
   void softmax(const Softmax& softmax, const Ids& ids) const override {
     cpu::softmax(softmax, ids);
   }
+  bool try_gather_elements(const Tensor& data, const Tensor& indices, int64_t axis,
+                           const Tensor& out) const override {
+    return cpu::try_gather_elements(data, indices, axis, out);
+  }
+  bool try_scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
+                            Reduce reduce, int64_t axis, const Tensor& out) const override {
+    return cpu::try_scatter_elements(data, indices, updates, reduce, axis, out);
+  }
   void dot(const Dot& dot) const override { cpu::dot(dot); }
   void prefix(const Prefix& prefix) const override { cpu::prefix(prefix); }
   void step(const Step& step) const override { cpu::step(step); }

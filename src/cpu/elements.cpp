@@ -1,9 +1,9 @@
-#include "cpu/elements.h"
+// ScatterElements and GatherElements straight from the indices, without an array of keys.
+#include "cpu/kernels.h"
 
 #include <atomic>
 #include <optional>
 
-#include "core/float_mode.h"
 #include "core/layout.h"
 #include "core/reductions.h"
 #include "cpu/convert.h"
@@ -181,7 +181,6 @@ bool try_scatter_elements(const Tensor& data, const Tensor& indices, const Tenso
   const bool ordered = is_float(dtype) && (reduce == Reduce::Sum || reduce == Reduce::Prod);
   if (!loop_is_right(*layout, ordered, data.size())) return false;
   if (!same_view(data, out)) copy(data, out);
-  const StandardFloatMode float_mode;
   return reduce == Reduce::None ? move<true>(*layout, updates, out)
                                 : combiner(*layout, reduce, updates, out);
 }

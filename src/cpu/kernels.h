@@ -20,6 +20,10 @@ void assign(const Assign& assign, const Ids& ids);
 void count(const Ids& ids, const Tensor& out);
 void gather(const Tensor& data, const Ids& ids, const Tensor& out);
 void softmax(const Softmax& softmax, const Ids& ids);
+bool try_gather_elements(const Tensor& data, const Tensor& indices, int64_t axis,
+                         const Tensor& out);
+bool try_scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
+                          Reduce reduce, int64_t axis, const Tensor& out);
 void dot(const Dot& dot);
 void prefix(const Prefix& prefix);
 void step(const Step& step);

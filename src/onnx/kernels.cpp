@@ -1,7 +1,6 @@
 #include "onnx/kernels.h"
 
 #include "core/dtypes.h"
-#include "cpu/elements.h"
 #include "keyfold/cumulative.h"
 #include "keyfold/scatter.h"
 #include "onnx/mean.h"
@@ -68,8 +67,6 @@ Kernel scatter_elements_kernel(const Attributes& attributes) {
       attributes, [=](const Tensor& data, const Tensor& indices, const Tensor& updates,
                       Reduce reduce, const std::optional<Tensor>& out) {
         const Tensor ids = expand ? expanded(indices, updates.shape()) : indices;
-        infer::scatter_elements(data.spec(), ids.spec(), updates.spec(), reduce, {.axis = axis});
-        if (out && cpu::try_scatter_elements(data, ids, updates, reduce, axis, *out)) return *out;
         return scatter_elements(data, ids, updates, reduce, {.axis = axis, .out = out});
       });
 }
@@ -91,7 +88,6 @@ Kernel gather_elements_kernel(const Attributes& attributes) {
     const Tensor data = context.input(0), indices = context.input(1);
     const Spec result = infer::gather_elements(data.spec(), indices.spec(), options);
     const Tensor out = context.output(0, result);
-    if (cpu::try_gather_elements(data, indices, options.axis, out)) return;
     gather_elements_into(data, indices, options, out);
   };
 }

@@ -21,12 +21,18 @@ Combine scatter_combine(Reduce reduce, DType dtype) {
   return dtype == DType::Bool && reduce == Reduce::Sum ? Combine::Max : combine_for(reduce);
 }
 
-Tensor scatter(const Backend& backend, const Tensor& data, const Addressing& addressing,
-               const Tensor& updates, Reduce reduce, const std::optional<Tensor>& out) {
+Output scatter_output(const Backend& backend, const Tensor& data, const Tensor& indices,
+                      const Tensor& updates, const std::optional<Tensor>& out,
+                      const Shape& kernel_shape) {
   const Tensor none;
   const bool in_place = out && same_view(data, *out);
-  const Output output(backend, data.spec(), out, addressing.data_shape(),
-                      {&addressing.ids.values, &updates, in_place ? &none : &data});
+  return {backend, data.spec(), out, kernel_shape, {&indices, &updates, in_place ? &none : &data}};
+}
+
+Tensor scatter(const Backend& backend, const Tensor& data, const Addressing& addressing,
+               const Tensor& updates, Reduce reduce, const std::optional<Tensor>& out) {
+  const Output output =
+      scatter_output(backend, data, addressing.ids.values, updates, out, addressing.data_shape());
   const Tensor start = arrange(data, addressing.data_shape());
   const Tensor values = arrange(updates, addressing.update_shape());
   if (reduce == Reduce::None) {
@@ -82,6 +88,12 @@ Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor&
   check_scatter_arrays(call, indices, updates, options.out);
   infer::scatter_elements(data.spec(), indices.spec(), updates.spec(), reduce,
                           {options.axis, options.invalid, spec_of(options.out)});
+  if (const Output output =
+          scatter_output(call.backend(), data, indices, updates, options.out, data.shape());
+      call.backend().try_scatter_elements(data, indices, updates, reduce, options.axis,
+                                          output.target())) {
+    return output.finish();
+  }
   return scatter(call.backend(), data,
                  address_along(call, data, indices, options.axis, options.invalid), updates, reduce,
                  options.out);
@@ -100,6 +112,7 @@ void gather_nd_into(const Tensor& data, const Tensor& indices, const GatherNdOpt
 void gather_elements_into(const Tensor& data, const Tensor& indices,
                           const GatherElementsOptions& options, const Tensor& out) {
   const Call call("gather_elements", "data", data);
+  if (call.backend().try_gather_elements(data, indices, options.axis, out)) return;
   gather(call.backend(), data, address_along(call, data, indices, options.axis, options.invalid),
          out);
 }
