@@ -33,6 +33,9 @@ test-build: .venv/group-build .venv/group-test
 test: test-build  ## The C++ and Python tests
 	ctest --test-dir build/dev --output-on-failure -j $(JOBS)
 	OMP_WAIT_POLICY=passive pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile
+	@echo "The GPU tests again, on the simulator"
+	LD_PRELOAD=$(CURDIR)/build/dev/tests/cuda/libkeyfold_simulated.so OMP_WAIT_POLICY=passive \
+	  pytest -q -n $(JOBS) --maxprocesses 4 -k "cuda and not benchmark"
 
 demo: install  ## The main job on real text: make demo [FILES="a.txt b.txt"]
 	python examples/words.py $(FILES)

@@ -1,15 +1,15 @@
 """Reduce, scatter, count and scan tensors by key, with the same bits on any thread count."""
 
-import importlib
-from types import ModuleType
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
 
 from . import infer
 from ._count import bincount, int_bincount
-from ._cumulative import *
+from ._cumulative import cumsum, cumulative
 from ._plan import Plan
-from ._printing import *
+from ._printing import printoptions, set_printoptions, to_string
 from ._runtime import get_num_threads, info, set_num_threads
-from ._scan import *
+from ._scan import fuse, scan
 from ._scatter import gather_elements, gather_nd, scatter_elements, scatter_nd
 from ._segment import (
     segment_reduce,
@@ -20,15 +20,47 @@ from ._segment import (
     unsorted_segment_prod,
     unsorted_segment_sum,
 )
-from ._sparse import *
-from ._spec import *
-from ._tensor import *
+from ._sparse import COO, CSR, SelectedRows
+from ._spec import Spec
+from ._tensor import Tensor
 
+__all__ = [
+    "COO",
+    "CSR",
+    "Plan",
+    "SelectedRows",
+    "Spec",
+    "Tensor",
+    "bincount",
+    "cumsum",
+    "cumulative",
+    "fuse",
+    "gather_elements",
+    "gather_nd",
+    "get_num_threads",
+    "infer",
+    "info",
+    "int_bincount",
+    "printoptions",
+    "scan",
+    "scatter_elements",
+    "scatter_nd",
+    "segment_reduce",
+    "segment_softmax",
+    "segment_var",
+    "set_num_threads",
+    "set_printoptions",
+    "to_string",
+    "unsorted_segment_max",
+    "unsorted_segment_min",
+    "unsorted_segment_prod",
+    "unsorted_segment_sum",
+]
 __version__ = "0.1.0"
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _ModuleType:
     # The integrations import their frameworks, so they load on first use.
     if name in ("compat", "distributed", "onnx", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(keyfold_fuzz ${sources})
+target_link_libraries(keyfold_fuzz PRIVATE keyfold_objects)
+target_link_options(keyfold_fuzz PRIVATE -fsanitize=fuzzer)
+add_test(NAME keyfold_fuzz COMMAND keyfold_fuzz -seed=1 -runs=60000 -max_len=256 -len_control=0 -verbosity=0)
