@@ -27,6 +27,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS
 add_library(keyfold_objects OBJECT ${sources})
 target_link_libraries(keyfold_objects PUBLIC keyfold_options keyfold_highway OpenMP::OpenMP_CXX)
 target_compile_definitions(keyfold_objects PRIVATE KEYFOLD_VERSION="${PROJECT_VERSION}")
+# Its switch runs for each operation of each step, and hosts that guard against Spectre do not
+# predict indirect jumps.
+set_source_files_properties(src/cpu/step_links.cpp PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
 
 add_library(keyfold SHARED)
 add_library(keyfold::keyfold ALIAS keyfold)

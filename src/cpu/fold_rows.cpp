@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/fold_rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/extremes-inl.h"
 #include "cpu/half-inl.h"
 #include "cpu/isa.h"
 #include "cpu/prefetch.h"
@@ -31,12 +32,7 @@ struct Kernel {
     } else if constexpr (std::is_integral_v<T>) {
       return R::kKind == Combine::Min ? hn::Min(so_far, next) : hn::Max(so_far, next);
     } else {
-      // Both are kept if they are equal or unordered. OR then keeps a NaN, and gives -0 over +0.
-      const V a = R::kKind == Combine::Min ? so_far : hn::Neg(so_far);
-      const V b = R::kKind == Combine::Min ? next : hn::Neg(next);
-      const V least =
-          hn::Or(hn::IfThenZeroElse(hn::Lt(b, a), a), hn::IfThenZeroElse(hn::Lt(a, b), b));
-      return R::kKind == Combine::Min ? least : hn::Neg(least);
+      return R::kKind == Combine::Min ? vector_minimum(so_far, next) : vector_maximum(so_far, next);
     }
   }
 

@@ -4,8 +4,10 @@
 #include <pthread.h>
 
 #include <charconv>
+#include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <fstream>
 #include <mutex>
 #include <string_view>
 #include <system_error>
@@ -25,9 +27,20 @@ std::atomic<int> chosen_limit = 0;
 thread_local const PoolScope* current_pool = nullptr;
 thread_local bool inside_region = false;
 
+/// Whether this process is a fork that has not run exec, as Linux's flags tell.
+bool started_as_fork() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
+  unsigned flags = 0;
+  const char* after_name = status.c_str() + (status.rfind(')') + 1);
+  return std::sscanf(after_name, " %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+         (flags & kForkedWithoutExec) != 0;
+}
+
 // A child inherits OpenMP's record of its pool but not the threads, and would wait for them
-// forever.
-std::atomic<bool> forked = false;
+// forever. The pool may be another library's, from before this one was loaded.
+std::atomic<bool> forked = started_as_fork();
 const int kForkWatch = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 int initial_limit() {

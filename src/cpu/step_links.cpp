@@ -5,12 +5,16 @@
 #define HWY_TARGET_INCLUDE "cpu/step_links.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/extremes-inl.h"
 #include "cpu/isa.h"
-#include "cpu/step_vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::fused::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using cpu::HWY_NAMESPACE::vector_maximum;
+using cpu::HWY_NAMESPACE::vector_minimum;
 
 /// kCount vectors that cover the columns; where those are too few, the vectors overlap.
 template <class D, int kCount>

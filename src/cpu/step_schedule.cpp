@@ -205,7 +205,7 @@ class Compiler {
       const bool varies = from.strides[axis] != 0 && (axis != 0 || when != kLoop);
       if (varies || contains(spread, axis)) axes.push_back(axis);
     }
-    const Place to = allocate(from.shape, from.dtype, axes, padded);
+    Place to = allocate(from.shape, from.dtype, axes, padded);
     copy(when, from, to);
     return to;
   }

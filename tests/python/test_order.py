@@ -90,7 +90,7 @@ def test_short_segments_equal_numpy(ops, kind, segments, width):
     assert np.array_equal(ops.segment_reduce(x, ids, segments), expected)
 
 
-@pytest.mark.parametrize("dtype", reference.FLOATS + [np.int32, np.int64, np.complex64], ids=str)
+@pytest.mark.parametrize("dtype", [*reference.FLOATS, np.int32, np.int64, np.complex64], ids=str)
 def test_every_width(ops, isa, dtype):
     rng = np.random.default_rng(0)
     ids = rng.integers(0, 4, 50)

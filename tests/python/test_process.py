@@ -57,6 +57,25 @@ def test_a_child_finishes_after_fork():
     assert output.splitlines() == ["[100000 100000 100000 100000]"] * 2
 
 
+def test_a_child_finishes_when_only_it_imports_keyfold():
+    output = run(
+        """
+        import ctypes, signal
+        work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(work, None, 4, 0)
+        if os.fork() == 0:
+            signal.alarm(60)
+            import keyfold as kf
+            kf.set_num_threads(4)
+            print(kf.bincount(np.arange(400000) % 2), flush=True)
+            os._exit(0)
+        os.wait()
+        """,
+        PYTHONWARNINGS="ignore",
+    )
+    assert output == "[200000 200000]"
+
+
 @pytest.mark.parametrize("order", ["keyfold, torch", "torch, keyfold"])
 def test_pytorch_shares_the_pool_and_flushing_changes_nothing(order):
     pytest.importorskip("torch")

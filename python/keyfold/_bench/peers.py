@@ -96,7 +96,7 @@ def _jax_reductions(x: np.ndarray, ids: np.ndarray, segments: int, reduce: str) 
 def reductions(
     x: np.ndarray, ids: np.ndarray, segments: int, reduce: str = "sum"
 ) -> dict[str, Call]:
-    """Return the installed libraries' calls for "sum", "mean" or "max", with 0 for empty segments."""
+    """Return the installed libraries' calls for "sum", "mean" or "max". Empty segments are 0."""
     makers = {
         "numpy": _numpy_reductions,
         "scipy": _scipy_reductions,
