@@ -31,7 +31,7 @@ test-build: .venv/group-build .venv/group-test
 	$(call install,-DKEYFOLD_TESTS=ON -DKEYFOLD_ONNX=ON)
 
 test: test-build  ## The C++ and Python tests
-	ctest --test-dir build/dev --output-on-failure -j $(JOBS)
+	OMP_WAIT_POLICY=passive ctest --test-dir build/dev --output-on-failure -j $(JOBS)
 	OMP_WAIT_POLICY=passive pytest -q -n $(JOBS) --maxprocesses 4 --dist loadfile
 	@echo "The GPU tests again, on the simulator"
 	LD_PRELOAD=$(CURDIR)/build/dev/tests/cuda/libkeyfold_simulated.so OMP_WAIT_POLICY=passive \

@@ -187,7 +187,7 @@ def test_pytorch_tensors():
     out = torch.zeros(2, 2, dtype=torch.bfloat16).T
     assert kf.segment_reduce(x, [1, 0, 1], out=out) is out
     assert torch.equal(out, result)
-    with pytest.raises(TypeError, match="segment_reduce: x cannot be read as a dense array"):
+    with pytest.raises(TypeError, match=r"segment_reduce: x is torch\.sparse_coo; pass a dense"):
         kf.segment_reduce(x.to_sparse(), [0, 0, 0])
 
 
