@@ -85,15 +85,18 @@ bool offsets_if_sorted(const Ids& ids, int64_t* offsets) {
   return sorted;
 }
 
-/// Word holds a position or a key. Keys run from 0 to `dropped`.
-template <class Word>
+int bucket_bits_for(int64_t n) {
+  return std::clamp(bits_for(n) - kLeastEntriesPerBucketBits, 0, kMostBucketBits);
+}
+
+/// Keys run from 0 to `dropped`. Word holds a position, or the bits of a key below its bucket's.
+template <class Word, class Key = Word>
 class Sorter {
  public:
   Sorter(const Ids& ids, int64_t dropped, bool compact)
-      : size_(ids.values.size()), dropped_(dropped), keys_(allocate({size_}, kOrderType)) {
+      : size_(ids.values.size()), dropped_(dropped), keys_(allocate({size_}, kTypeOf<Key>)) {
     const int key_bits = bits_for(dropped);
-    const int bucket_bits =
-        std::clamp(bits_for(size_) - kLeastEntriesPerBucketBits, 0, kMostBucketBits);
+    const int bucket_bits = bucket_bits_for(size_);
     const bool single_pass = !compact && (dropped <= 1 << kSinglePassBits || bucket_bits < 4);
     shift_ = single_pass ? 0 : std::max(key_bits - bucket_bits, compact ? 0 : 1);
     buckets_ = (dropped >> shift_) + 1;
@@ -106,7 +109,7 @@ class Sorter {
     auto* starts = offsets.data<int64_t>();
     if (shift_ == 0) {
       assign_slots(starts);
-      const Tensor order = allocate({size_}, kOrderType);
+      const Tensor order = allocate({size_}, kTypeOf<Word>);
       deal(order.data<Word>(), [](Word, Word position) { return position; });
       return {size_, offsets, order};
     }
@@ -120,25 +123,30 @@ class Sorter {
     std::vector<int64_t> firsts(buckets_ + 1);
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { firsts[bucket] = sort(bucket); });
     std::exclusive_scan(firsts.begin(), firsts.end(), firsts.begin(), int64_t{0});
-    const bool any_dropped = size_ > 0 && entries_[size_ - 1].key == static_cast<Word>(dropped_);
+    const bool any_dropped =
+        starts_[buckets_ - 1] < size_ && entries_[size_ - 1].key == static_cast<Word>(dropped_);
     const int64_t count = firsts.back() - (any_dropped ? 1 : 0);
     const Tensor offsets = allocate({count + 1}, DType::Int64);
-    const Tensor keys = allocate({count + 1}, DType::Int64);
+    // Fresh pages cost as much as the sort, so the first array of keys becomes one of the results.
+    constexpr bool kOrderFits = sizeof(Key) == sizeof(Word);
+    const Tensor order = kOrderFits ? keys_ : allocate({size_}, kTypeOf<Word>);
+    const Tensor keys = kOrderFits ? allocate({firsts.back()}, DType::Int64) : keys_;
     offsets.data<int64_t>()[count] = size_;
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) {
       int64_t group = firsts[bucket];
       for (int64_t slot = starts_[bucket]; slot < starts_[bucket + 1]; ++slot) {
-        keys_.data<Word>()[slot] = entries_[slot].position;
+        order.data<Word>()[slot] = entries_[slot].position;
         if (slot > starts_[bucket] && entries_[slot].key == entries_[slot - 1].key) continue;
         offsets.data<int64_t>()[group] = slot;
-        keys.data<int64_t>()[group++] = static_cast<int64_t>(entries_[slot].key);
+        keys.data<int64_t>()[group++] = bucket << shift_ | static_cast<int64_t>(entries_[slot].key);
       }
     });
-    return {size_, offsets, keys_, keys.view({count}, keys.strides())};
+    return {size_, offsets, order, keys.view({count}, keys.strides())};
   }
 
  private:
-  static constexpr DType kOrderType = sizeof(Word) == 4 ? DType::UInt32 : DType::Int64;
+  template <class T>
+  static constexpr DType kTypeOf = sizeof(T) == 4 ? DType::UInt32 : DType::Int64;
 
   struct Entry {
     Word key;
@@ -148,14 +156,14 @@ class Sorter {
   Word* cursors(int worker) const { return cursors_.data() + worker * (buckets_ + 16); }
 
   void count_buckets(const Ids& ids) {
-    const KeyReader<Word> reader(ids, static_cast<Word>(dropped_));
+    const KeyReader<Key> reader(ids, static_cast<Key>(dropped_));
     cursors_ = Scratch<Word>(workers_ * (buckets_ + 16));
     parallel_ranges(workers_, size_, [&, shift = shift_](int worker, int64_t begin, int64_t end) {
       Word* counts = cursors(worker);
       std::fill_n(counts, buckets_, 0);
       for (int64_t first = begin; first < end; first += kKeyTile) {
         const int64_t n = std::min(kKeyTile, end - first);
-        Word* keys = keys_.data<Word>() + first;
+        Key* keys = keys_.data<Key>() + first;
         reader.read(first, n, keys);
         for (int64_t i = 0, by = shift; i < n; ++i) ++counts[keys[i] >> by];
       }
@@ -176,13 +184,13 @@ class Sorter {
   template <class Item, class Make>
   void deal(Item* items, Make make) {
     parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
-      const Word* keys = keys_.data<Word>() + begin;
+      const Key* keys = keys_.data<Key>() + begin;
       Word* slots = cursors(worker);
       deal_by_tiles<Word>(
           end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
           [=](int64_t i, Word slot) {
             prefetch(items + slot, kLineBytes);
-            items[slot] = make(keys[i], static_cast<Word>(begin + i));
+            items[slot] = make(static_cast<Word>(keys[i]), static_cast<Word>(begin + i));
           });
     });
   }
@@ -284,6 +292,10 @@ Groups group(const Ids& ids, GroupLayout layout) {
   const bool compact =
       layout == GroupLayout::Compact || ids.rule.limit / kCompactKeysPerId > n + kShortBucket;
   const int64_t dropped = compact ? largest_key(ids) + 1 : ids.rule.limit;
+  if (compact && n <= highest<int32_t>() && dropped > highest<int32_t>() &&
+      bits_for(dropped) - bucket_bits_for(n) <= 32) {
+    return Sorter<uint32_t, uint64_t>(ids, dropped, true).compact();
+  }
   return std::max(n, dropped) <= highest<int32_t>() ? group_as<uint32_t>(ids, dropped, compact)
                                                     : group_as<uint64_t>(ids, dropped, compact);
 }

@@ -236,6 +236,20 @@ def test_plan_shows_a_stable_sort(ops, segments, n, presorted):
     assert_same(plan.order, np.argsort(np.minimum(ids, segments), kind="stable"))
 
 
+@pytest.mark.parametrize("bits", [31, 32, 36, 37, 38, 62])
+def test_keys_of_any_width_are_sorted(bits):
+    rng = np.random.default_rng(bits)
+    ids = rng.choice(np.r_[rng.integers(0, 2**bits, 40000), 0, 2**bits - 2, -1], 100000)
+    kept = ids[ids >= 0]
+    order = np.argsort(np.where(ids < 0, 2**bits, ids), kind="stable")
+    assert_same(kf.Plan(ids, 2**bits, invalid="drop").order, order)
+    sums = kf.segment_reduce(np.ones(len(ids), int), ids, 2**bits, invalid="drop", sparse=True)
+    for actual, expected in zip(
+        (sums.rows, sums.values), np.unique(kept, return_counts=True), strict=True
+    ):
+        assert_same(actual, expected)
+
+
 def test_plan_keeps_its_own_copy():
     ids, offsets, x = np.array([1, 0, 1]), np.array([0, 2, 2, 3]), np.array([1, 10, 100])
     plan, ranges = kf.Plan(ids), kf.Plan.from_offsets(offsets)

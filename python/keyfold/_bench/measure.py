@@ -37,6 +37,8 @@ def time_calls(calls: dict[str, Call], seconds: float) -> dict[str, float]:
             if turn and best[name] > max(seconds, _OUTCLASSED * sorted(best.values())[:2][-1]):
                 continue
             time.sleep(_SETTLE_SECONDS)  # The last library's threads may still be spinning.
+            if turn:
+                call()  # Caches and free pages have gone cold during the others' turns.
             samples[name] += _samples(call, seconds / _ROUNDS, best[name])
             best[name] = min(samples[name])
     return {name: statistics.median(times) for name, times in samples.items()}
