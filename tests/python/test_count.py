@@ -15,6 +15,7 @@ def test_every_integer_type(ops, isa, dtype):
     x[:2] = np.iinfo(dtype).max, np.iinfo(dtype).min
     expected = [x.tolist().count(value) for value in range(-9, 40)]
     counts = np.int32 if dtype == np.int32 else np.int64
+    assert_same(ops.int_bincount(x, 0, 40), np.array(expected[9:], counts))
     assert_same(ops.int_bincount(x, -9, 40), np.array(expected, counts))
 
 
