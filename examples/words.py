@@ -3,8 +3,10 @@
 import argparse
 import hashlib
 import re
+import sys
 import sysconfig
 import time
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,7 +39,7 @@ def read_words(paths: list[Path]) -> tuple[np.ndarray, list[str]]:
             raise ValueError(f"{path} is not UTF-8 text; save it as that") from None
         if "\0" in text:
             raise ValueError(f"{path} holds NUL bytes, so it is not UTF-8 text; save it as that")
-        words = re.findall(r"[^\W\d_]+", text.lower())
+        words = re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", text).lower())
         ids += (numbers.setdefault(word, len(numbers)) for word in words)
     if not ids:
         raise ValueError("the text has no words")
@@ -101,6 +103,7 @@ def main() -> int:
         ids, vocabulary = read_words(parser.parse_args().files or standard_library())
     except (OSError, ValueError) as problem:
         parser.exit(1, f"{parser.prog}: {problem}\n")
+    sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack the text's letters.
     counts = kf.bincount(ids)
     by_frequency = np.argsort(-counts, kind="stable")
     threads = kf.get_num_threads()

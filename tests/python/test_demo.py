@@ -14,7 +14,7 @@ def demo(path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_words_are_counted(tmp_path, encoding):
     path = tmp_path / "text"
-    path.write_bytes(("Der Bär, der BÄR;\r\nder 3 Wölfe. " * 300).encode(encoding))
+    path.write_bytes(("Der Bär, der BA\u0308R;\r\nder 3 Wölfe. " * 300).encode(encoding))
     done = demo(path)
     assert done.stdout.startswith("1,800 words, 3 distinct; the most common: der 900, bär 600")
     assert (done.returncode, done.stdout.count("same bits")) == (0, 3)
