@@ -18,12 +18,15 @@ struct Groups {
   Tensor offsets;    ///< Int64: group g is order[offsets[g]] to order[offsets[g + 1] - 1].
   Tensor order;      ///< UInt32 or Int64, dropped positions last. No storage: already in order.
   Tensor keys;       ///< Int64, ascending: each group's key. No storage: group g has key g.
+  /// Optional, for the back end's own use: each position's key, or count() if it is dropped.
+  Tensor position_keys;
 
   int64_t count() const { return offsets.size() - 1; }
 };
 
 enum class GroupLayout : uint8_t {
   Any,      ///< The back end's choice.
+  Kept,     ///< The same, for groups that will serve many folds.
   Compact,  ///< Only the keys that occur, in memory that does not depend on the rule's limit.
 };
 
@@ -58,6 +61,7 @@ struct Fold {
   Element fill;  ///< In out's type: the result for a key that never occurs, without `start`.
   Tensor out;    ///< (outer, keys, inner).
   bool out_is_zero = false;  ///< `out` came from allocate_if_zero.
+  bool out_is_new = false;   ///< No user sees `out` after an error, so it may be written early.
 };
 
 /// out = start, then out[o, key of i, j] = updates[o, i, j], the last position winning.

@@ -16,12 +16,12 @@ void copy_start(const Assign& assign) {
 }
 
 template <int64_t kBytes>
-void store_picked(const Rows& updates, const Rows& out, const uint32_t* keys, const uint16_t* picks,
+void store_picked(const Rows& updates, const Rows& out, const uint32_t* keys, const uint32_t* picks,
                   int64_t count) {
   const Rows from = updates;
   const Rows to = out;
   for (int64_t i = 0; i < count; ++i) {
-    memcpy(to.at(0, keys[picks[i]]), from.at(0, picks[i]), kBytes);
+    memcpy(to.at(0, keys[i]), from.at(0, picks[i]), kBytes);
   }
 }
 
@@ -42,13 +42,15 @@ void assign_elements(const Assign& assign, const Ids& ids) {
   const Rows out(assign.out);
   const auto store =
       visit_width(out.item_bytes, []<int64_t kBytes>() { return &store_picked<kBytes>; });
-  const Picker pick = picker();
+  const Sifter sift = sifter(DType::UInt32);
   parallel_ranges(workers, ids.rule.limit, [&](int, int64_t low, int64_t high) {
-    const KeyRange range = {static_cast<uint32_t>(low), static_cast<uint32_t>(high - low)};
-    std::array<uint16_t, kKeyTile + 8> picks;
+    std::array<uint32_t, kKeyTile + 8> own_keys;
+    std::array<uint32_t, kKeyTile + 8> picks;
     for (int64_t first = 0; first < n; first += kKeyTile) {
-      const int64_t count = pick(&keys[first], std::min(kKeyTile, n - first), range, picks.data());
-      store(starting_at(updates, 0, first), out, &keys[first], picks.data(), count);
+      const int64_t count = sift({&keys[first], nullptr, std::min(kKeyTile, n - first)},
+                                 static_cast<uint32_t>(ids.rule.limit) + 1,
+                                 KeyRange::between(low, high), {own_keys.data(), picks.data()});
+      store(starting_at(updates, 0, first), out, own_keys.data(), picks.data(), count);
     }
   });
 }

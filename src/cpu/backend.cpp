@@ -29,7 +29,7 @@ class CpuBackend final : public Backend {
     cpu::group_sizes(groups, sizes);
   }
   Tensor ungroup(const Groups& groups) const override { return cpu::ungroup(groups); }
-  void fold(const Fold& fold, const Groups& groups) const override { cpu::fold(fold, groups); }
+  void fold(const Fold& fold, const Groups& groups) const override { fold_planned(fold, groups); }
   void fold_ids(const Fold& fold, const Ids& ids) const override { cpu::fold_ids(fold, ids); }
   void assign(const Assign& assign, const Ids& ids) const override { cpu::assign(assign, ids); }
   void count(const Ids& ids, const Tensor& out) const override { cpu::count(ids, out); }

@@ -272,7 +272,8 @@ void BatchFolder::flush() {
                         !setup_.fold.rows.has_storage() && !setup_.fold.weights.has_storage();
   if (in_order) {
     kernel_({row_of(setup_.values, first_slot_), evenly_spaced(setup_.values.row_stride), nullptr,
-             1, columns_.depth, runs_, run_count_});
+             1, columns_.depth, runs_, run_count_,
+             setup_.values.row_stride == columns_.depth * setup_.values.item_bytes});
   } else if (setup_.reads_directly) {
     find_rows(n);
     const void* weights = setup_.fold.weights.has_storage() ? pack_weights(n) : nullptr;

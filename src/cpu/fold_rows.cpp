@@ -4,10 +4,10 @@
 #define HWY_TARGET_INCLUDE "cpu/fold_rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/extremes-inl.h"
 #include "cpu/half-inl.h"
 #include "cpu/isa.h"
 #include "cpu/prefetch.h"
+#include "cpu/reductions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
@@ -21,20 +21,6 @@ constexpr int64_t kBytesAhead = 4096;
 template <class R, class In, bool kWeighted>
 struct Kernel {
   using T = typename R::Value;
-
-  /// R::apply on vectors.
-  template <class V>
-  static HWY_INLINE V combine(V so_far, V next) {
-    if constexpr (R::kKind == Combine::Sum) {
-      return hn::Add(so_far, next);
-    } else if constexpr (R::kKind == Combine::Prod) {
-      return hn::Mul(so_far, next);
-    } else if constexpr (std::is_integral_v<T>) {
-      return R::kKind == Combine::Min ? hn::Min(so_far, next) : hn::Max(so_far, next);
-    } else {
-      return R::kKind == Combine::Min ? vector_minimum(so_far, next) : vector_maximum(so_far, next);
-    }
-  }
 
   /// Folds columns [column, column + width) of a run. Half of the vectors start at the left edge
   /// and half end at the right one, so that any width from half the panel up needs no mask.
@@ -67,7 +53,7 @@ struct Kernel {
           const T weight = static_cast<const T*>(batch.weights)[i * batch.heads + head];
           value = hn::Mul(hn::Set(d, weight), value);
         }
-        sums[k] = combine(sums[k], value);
+        sums[k] = vector_apply<R>(sums[k], value);
       }
     }
     T* to = static_cast<T*>(run.to) + column;
@@ -83,7 +69,8 @@ struct Kernel {
   template <int kVectors, size_t kLanes>
   static void narrow(const RowBatch& given) {
     const RowBatch batch = given;
-    const int64_t ahead = rows_ahead(batch);
+    // The processor's own prefetcher keeps more lines in flight than instructions can.
+    const int64_t ahead = batch.contiguous && kVectors == kPanelVectors ? 0 : rows_ahead(batch);
     for (int64_t r = 0; r < batch.run_count; ++r) {
       const Run run = batch.runs[r];
       for (int64_t head = 0; head < (kWeighted ? batch.heads : 1); ++head) {

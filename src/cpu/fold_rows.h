@@ -26,6 +26,7 @@ struct RowBatch {
   int64_t depth;
   const Run* runs;
   int64_t run_count;
+  bool contiguous = false;  ///< Each row follows the one before it in memory.
 };
 
 using RowKernel = void (*)(const RowBatch& batch);

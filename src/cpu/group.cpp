@@ -105,17 +105,19 @@ class Sorter {
   }
 
   /// Fills `offsets`, which has an entry for every key.
-  Groups dense(const Tensor& offsets) {
+  Groups dense(const Tensor& offsets, bool keeps_keys) {
+    const Tensor kept = keeps_keys ? keys_ : Tensor();
     auto* starts = offsets.data<int64_t>();
     if (shift_ == 0) {
       assign_slots(starts);
       const Tensor order = allocate({size_}, kTypeOf<Word>);
       deal(order.data<Word>(), [](Word, Word position) { return position; });
-      return {size_, offsets, order};
+      return {size_, offsets, order, {}, kept};
     }
     deal_entries();
+    if (keeps_keys) keys_ = allocate({size_}, kTypeOf<Word>);
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { place(bucket, starts); });
-    return {size_, offsets, keys_};
+    return {size_, offsets, keys_, {}, kept};
   }
 
   Groups compact() {
@@ -278,11 +280,12 @@ class Sorter {
 };
 
 template <class Word>
-Groups group_as(const Ids& ids, int64_t dropped, bool compact) {
-  if (compact) return Sorter<Word>(ids, dropped, true).compact();
+Groups group_as(const Ids& ids, int64_t dropped, GroupLayout layout) {
+  if (layout == GroupLayout::Compact) return Sorter<Word>(ids, dropped, true).compact();
   const Tensor offsets = allocate({dropped + 1}, DType::Int64);
   if (offsets_if_sorted<Word>(ids, offsets.data<int64_t>())) return {ids.values.size(), offsets};
-  return Sorter<Word>(ids, dropped, false).dense(offsets);
+  return Sorter<Word>(ids, dropped, false)
+      .dense(offsets, layout == GroupLayout::Kept && sizeof(Word) == 4);
 }
 
 }  // namespace
@@ -296,8 +299,10 @@ Groups group(const Ids& ids, GroupLayout layout) {
       bits_for(dropped) - bucket_bits_for(n) <= 32) {
     return Sorter<uint32_t, uint64_t>(ids, dropped, true).compact();
   }
-  return std::max(n, dropped) <= highest<int32_t>() ? group_as<uint32_t>(ids, dropped, compact)
-                                                    : group_as<uint64_t>(ids, dropped, compact);
+  if (compact) layout = GroupLayout::Compact;
+  return n <= highest<uint32_t>() && dropped <= highest<int32_t>()
+             ? group_as<uint32_t>(ids, dropped, layout)
+             : group_as<uint64_t>(ids, dropped, layout);
 }
 
 void group_sizes(const Groups& groups, const Tensor& sizes) {

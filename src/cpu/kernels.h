@@ -15,6 +15,7 @@ Groups group(const Ids& ids, GroupLayout layout);
 void group_sizes(const Groups& groups, const Tensor& sizes);
 Tensor ungroup(const Groups& groups);
 void fold(const Fold& fold, const Groups& groups);
+void fold_planned(const Fold& fold, const Groups& groups);
 void fold_ids(const Fold& fold, const Ids& ids);
 void assign(const Assign& assign, const Ids& ids);
 void count(const Ids& ids, const Tensor& out);

@@ -26,12 +26,43 @@ HWY_INLINE bool narrow_as(const Id* HWY_RESTRICT ids, int64_t step, int64_t n, W
   return signs >> (8 * sizeof(Word) - 1) == 0;
 }
 
+/// The same for the commonest ids, in half the operations.
+HWY_INLINE bool narrow_int64(const int64_t* ids, int64_t n, const IdRule& rule, uint32_t* keys) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::ScalableTag<uint32_t> d;
+  const hn::Repartition<int64_t, decltype(d)> wide;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const auto shift = hn::Neg(hn::Set(wide, rule.low));
+  auto largest = hn::Zero(d);
+  auto all_halves = hn::Zero(d);
+#pragma GCC unroll 2
+  for (; i + kLanes <= n; i += kLanes) {
+    const auto left = hn::BitCast(d, hn::Add(shift, hn::LoadU(wide, ids + i)));
+    const auto right = hn::BitCast(d, hn::Add(shift, hn::LoadU(wide, ids + i + kLanes / 2)));
+    const auto lower_halves = hn::ConcatEven(d, right, left);
+    all_halves = hn::Or(all_halves, hn::Or(left, right));
+    largest = hn::Max(largest, lower_halves);
+    hn::StoreU(lower_halves, d, keys + i);
+  }
+  const auto limit = hn::Set(d, static_cast<uint32_t>(std::min<int64_t>(rule.limit, UINT32_MAX)));
+  const auto upper_halves = hn::OddEven(all_halves, hn::Zero(d));
+  if (!hn::AllTrue(d, hn::And(hn::Lt(largest, limit), hn::Eq(upper_halves, hn::Zero(d))))) {
+    return false;
+  }
+#endif
+  return narrow_as<uint64_t>(ids + i, 1, n - i, rule.low, rule.limit - 1, keys + i);
+}
+
 template <class Id, class Key>
 bool narrow(const void* data, int64_t stride, int64_t n, const IdRule& rule, Key* keys) {
   const auto* ids = static_cast<const Id*>(data);
   constexpr int64_t kSize = sizeof(Id);
   if (stride == kSize) {
-    if constexpr (kSize == 8) {
+    if constexpr (std::is_same_v<Id, int64_t> && sizeof(Key) == 4) {
+      return narrow_int64(ids, n, rule, keys);
+    } else if constexpr (kSize == 8) {
       return narrow_as<uint64_t>(ids, 1, n, rule.low, rule.limit - 1, keys);
     } else if (rule.low == 0) {
       const int64_t last = std::min<int64_t>(rule.limit - 1, highest<int32_t>());

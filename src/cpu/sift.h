@@ -7,24 +7,31 @@
 namespace keyfold::cpu {
 
 struct KeyRange {
+  static KeyRange between(int64_t low, int64_t high) {
+    return {static_cast<uint32_t>(low), static_cast<uint32_t>(high - low)};
+  }
+  int64_t high() const { return int64_t{low} + span; }
+  bool contains(uint32_t key) const { return key - low < span; }
+
   uint32_t low = 0;
   uint32_t span = 0;
 };
 
-/// Writes the indices of the keys in `range` to `picks`, which needs room for n + 8, and returns
-/// how many there are. n is at most 65536.
-using Picker = int64_t (*)(const uint32_t* keys, int64_t n, KeyRange range, uint16_t* picks);
-Picker picker();
+/// Ids that lie side by side, each with a word that travels with it.
+struct Unsifted {
+  const void* ids;
+  const void* words;  ///< If null, they are the positions, from 0.
+  int64_t n;
+};
 
 struct Sifted {
   uint32_t* keys;  ///< Both need room for n + 8.
-  uint32_t* values;
+  uint32_t* words;
 };
 
-/// Copies the contiguous ids in `range`, and their 4-byte values, and returns how many there are;
-/// or -1 if some id is not below `limit`. It prefetches what follows both.
-using Sifter = int64_t (*)(const void* ids, const void* values, int64_t n, uint32_t limit,
-                           KeyRange range, Sifted to);
+/// Copies the ids in `range` and their words, and returns how many there are; or -1 if some id is
+/// not below `limit`.
+using Sifter = int64_t (*)(const Unsifted& from, uint32_t limit, KeyRange range, Sifted to);
 
 /// For 4- and 8-byte ids; else null.
 Sifter sifter(DType ids);

@@ -6,16 +6,15 @@
 #define HWY_TARGET_INCLUDE "cpu/step_folds.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/extremes-inl.h"
 #include "cpu/isa.h"
+#include "cpu/reductions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::fused::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using cpu::HWY_NAMESPACE::vector_maximum;
-using cpu::HWY_NAMESPACE::vector_minimum;
+using cpu::HWY_NAMESPACE::vector_apply;
 
 enum class Weights : uint8_t { None, PerRow, PerColumn };
 
@@ -49,11 +48,7 @@ struct Vectors {
   static V load(const std::byte* from) { return hn::LoadU(D(), reinterpret_cast<const T*>(from)); }
   static void store(V v, std::byte* to) { hn::StoreU(v, D(), reinterpret_cast<T*>(to)); }
   static V times(V a, V b) { return hn::Mul(a, b); }
-  static V apply(V so_far, V next) {
-    if constexpr (R::kKind == Combine::Min) return vector_minimum(so_far, next);
-    if constexpr (R::kKind == Combine::Max) return vector_maximum(so_far, next);
-    return hn::Add(so_far, next);
-  }
+  static V apply(V so_far, V next) { return vector_apply<R>(so_far, next); }
 };
 
 /// kRows by kColumns accumulators. Several rows share their values, and differ in their weights.

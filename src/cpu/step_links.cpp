@@ -5,8 +5,8 @@
 #define HWY_TARGET_INCLUDE "cpu/step_links.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/extremes-inl.h"
 #include "cpu/isa.h"
+#include "cpu/reductions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::fused::HWY_NAMESPACE {

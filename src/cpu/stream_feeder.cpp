@@ -1,174 +1,209 @@
 #include "cpu/stream_feeder.h"
 
-#include <utility>
-
 #include "cpu/prefetch.h"
 
 namespace keyfold::cpu {
 namespace {
 
 constexpr int64_t kTileBytes = 16 << 10;
-// Sifting and combining take turns in steps this short, so that memory streams on while both run.
-constexpr int64_t kSiftStep = 64;
-constexpr int64_t kCombineStep = 32;
-// Cells are prefetched from sifted keys, which must be well clear of the store buffer by then.
-constexpr int64_t kQueueLag = 3 * kCellsAhead;
+static_assert(kTileBytes >= kKeyTile * kWidestJoinedBytes, "short rows come in whole tiles");
+constexpr uint16_t kOpened = 0xffff;
 
-using ValueBuffer = std::array<std::byte, kTileBytes + kLineBytes>;
-
-Upcoming upcoming(const std::byte* data, int64_t stride, int64_t first, int64_t n) {
-  if (stride <= 0 || stride > kLineBytes) return {};
-  return {data + first * stride, n * stride};
+void aim(Upcoming& upcoming, const std::byte* data, int64_t stride, int64_t first, int64_t n) {
+  if (stride > 0 && stride <= kLineBytes) upcoming = {data + first * stride, n * stride};
 }
 
 }  // namespace
 
-Feeder::Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, const CellTable& table)
-    : fold_(fold),
-      ids_(ids),
+/// A worker's buffers, which stay in its nearest caches.
+struct alignas(kLineBytes) Feeder::Tile {
+  std::array<uint32_t, kKeyTile + kCellsAhead> keys;
+  std::array<uint32_t, kKeyTile + kCellsAhead> words;
+  std::array<std::byte, kTileBytes + kLineBytes> values;
+  std::array<std::byte, kTileBytes> unconverted;
+
+  Sifted sifted() { return {keys.data(), words.data()}; }
+  void end_at(int64_t count) {
+    std::fill_n(&keys[count], kCellsAhead, count > 0 ? keys[0] : 0);
+    std::fill_n(&words[count], kCellsAhead, count > 0 ? words[0] : 0);
+  }
+};
+
+Feeder::Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, CellTable& table)
+    : ids_(ids),
       kernel_(kernel),
       table_(table),
       reader_(ids),
       values_(fold.values),
-      value_stride_(fold.values.shape()[2] * itemsize(fold.accumulator)) {}
+      length_(fold.values.shape()[1]),
+      width_(fold.values.shape()[2]),
+      packed_(packed_rows(nullptr, fold.accumulator, itemsize(fold.accumulator),
+                          width_ * itemsize(fold.accumulator))),
+      most_copied_(std::min(
+          kKeyTile, kTileBytes / (width_ * std::max(values_.item_bytes, packed_.item_bytes)))) {}
 
-void Feeder::feed(int64_t begin, int64_t end, std::optional<KeyRange> range) {
-  if (range && value_stride_ == kSiftedRowBytes) return feed_sifted(begin, end, *range);
-  feed_tiles(begin, end, range);
+bool Feeder::is_packed(const Rows& source) const {
+  return source.dtype == packed_.dtype && source.has_packed_columns() &&
+         source.row_stride == packed_.row_stride;
 }
 
-Feeder::ValueTile Feeder::value_tile(int64_t first, int64_t end, std::byte* buffer) const {
-  // A padded cell reads into the next row, so the last rows of all are copied too.
-  if (values_.dtype == fold_.accumulator && values_.has_packed_columns() &&
-      values_.row_stride == value_stride_ && first + kKeyTile < fold_.values.shape()[1]) {
-    return {values_.at(0, first), std::min(kKeyTile, end - first)};
+const std::byte* Feeder::values_from(int64_t first, int64_t n, Tile& tile) const {
+  // A padded cell reads into the next row, which the last row of all does not have.
+  if (is_packed(values_) && (kernel_.lanes == width_ || first + n < length_)) {
+    return values_.at(0, first);
   }
-  const int64_t n = std::min({kKeyTile, kTileBytes / value_stride_, end - first});
-  convert_rows(converter(values_.dtype, fold_.accumulator), starting_at(values_, 0, first),
-               packed_rows(buffer, fold_.accumulator, itemsize(fold_.accumulator), value_stride_),
-               n, fold_.values.shape()[2]);
-  memset(buffer + n * value_stride_, 0, kLineBytes);
-  return {buffer, n};
+  Rows copy = packed_;
+  copy.data = tile.values.data();
+  convert_rows(converter(values_.dtype, copy.dtype), starting_at(values_, 0, first), copy, n,
+               width_);
+  memset(copy.at(0, n), 0, kLineBytes);
+  return copy.data;
 }
 
-CellBatch Feeder::batch_of(const uint32_t* keys, const void* values, int64_t count) {
-  return {table_.cell(0),
-          kernel_.cell_bytes,
-          keys,
-          nullptr,
-          static_cast<const std::byte*>(values),
-          value_stride_,
-          count,
-          this};
+CellBatch Feeder::batch_before(int64_t first, int64_t n) {
+  CellBatch batch = table_.batch(this);
+  // Fetching nothing still needs an address: one that is not mapped is slow.
+  batch.upcoming_ids = batch.upcoming_values = {reinterpret_cast<const std::byte*>(this), 0};
+  if (first + n > length_) return batch;
+  aim(batch.upcoming_ids, ids_.values.data<std::byte>(), ids_.values.strides()[0], first, n);
+  aim(batch.upcoming_values, values_.data, values_.row_stride, first, n);
+  return batch;
 }
 
-void Feeder::feed_tiles(int64_t begin, int64_t end, std::optional<KeyRange> range) {
-  std::array<uint32_t, kKeyTile + kCellsAhead> keys;
-  std::array<uint16_t, kKeyTile + kCellsAhead> picks;
-  alignas(64) ValueBuffer buffer;
-  for (int64_t first = begin, n = 0; first < end; first += n) {
-    const ValueTile tile = value_tile(first, end, buffer.data());
-    n = tile.size;
-    reader_.read(first, n, keys.data());
-    CellBatch batch = batch_of(keys.data(), tile.values, n);
-    if (range) {
-      batch.picks = picks.data();
-      batch.count = picker()(keys.data(), n, *range, picks.data());
-      std::fill_n(picks.begin() + batch.count, kCellsAhead, batch.count > 0 ? picks[0] : 0);
-    } else {
-      std::fill_n(keys.begin() + n, kCellsAhead, keys[0]);
-    }
-    if (first + 2 * n <= end) {
-      batch.upcoming = {
-          upcoming(ids_.values.data<std::byte>(), ids_.values.strides()[0], first + n, n),
-          upcoming(values_.data, values_.row_stride, first + n, n)};
-    }
+void Feeder::feed(int64_t begin, int64_t end) {
+  Tile tile;
+  const int64_t step = is_packed(values_) ? kKeyTile : most_copied_;
+  for (int64_t first = begin; first < end; first += step) {
+    const int64_t n = std::min(step, end - first);
+    tile_position_ = first;
+    reader_.read(first, n, tile.keys.data());
+    std::fill_n(&tile.keys[n], kCellsAhead, tile.keys[0]);
+    CellBatch batch = batch_before(first + n, n);
+    batch.keys = tile.keys.data();
+    batch.values = values_from(first, n, tile);
+    batch.count = n;
     kernel_.run(batch);
   }
 }
 
-void Feeder::feed_sifted(int64_t begin, int64_t end, KeyRange range) {
+void Feeder::feed(KeyRange range) {
   const int64_t id_bytes = itemsize(ids_.values.dtype());
   const bool ids_are_keys = ids_.rule.low == 0 && ids_.values.strides()[0] == id_bytes;
   const Sifter sift_ids = ids_are_keys ? sifter(ids_.values.dtype()) : nullptr;
   const Sifter sift_keys = sifter(DType::UInt32);
   const auto limit = static_cast<uint32_t>(table_.limit());
-  constexpr int64_t kRoom = 2 * kKeyTile + kQueueLag + kCombineStep + kCellsAhead;
-  alignas(64) std::array<uint32_t, kRoom> keys = {};
-  alignas(64) std::array<uint32_t, kRoom> values;
-  alignas(64) ValueBuffer buffer;
-  std::array<uint32_t, kSiftStep> checked;
-  CellBatch batch = batch_of(keys.data(), values.data(), 0);
-  int64_t head = 0;
-  int64_t tail = 0;
-  const auto combine = [&](int64_t count) {
-    batch.keys = &keys[head];
-    batch.values = reinterpret_cast<const std::byte*>(&values[head]);
-    batch.count = count;
+  const bool sifts_values = packed_.row_stride == kSiftedRowBytes;
+  Tile tile;
+  std::array<uint32_t, kKeyTile> checked;
+  for (int64_t first = 0; first < length_; first += kKeyTile) {
+    const int64_t n = std::min(kKeyTile, length_ - first);
+    Unsifted from = {ids_.values.data<std::byte>() + first * ids_.values.strides()[0],
+                     sifts_values ? values_from(first, n, tile) : nullptr, n};
+    CellBatch batch = batch_before(first + n, n);
+    batch.count = sift_ids != nullptr ? sift_ids(from, limit, range, tile.sifted()) : -1;
+    if (batch.count < 0) {
+      reader_.read(first, n, checked.data());
+      from.ids = checked.data();
+      batch.count = sift_keys(from, limit + 1, range, tile.sifted());
+    }
+    if (sifts_values) {
+      tile.end_at(batch.count);
+      batch.keys = tile.keys.data();
+      batch.values = reinterpret_cast<const std::byte*>(tile.words.data());
+      kernel_.run(batch);
+    } else {
+      run_sifted(starting_at(values_, 0, first), length_ - first, batch, tile);
+    }
+  }
+}
+
+void Feeder::run_sifted(const Rows& source, int64_t length, CellBatch batch, Tile& tile) {
+  const int64_t count = batch.count;
+  if (count == 0) return;
+  tile.end_at(count);
+  if (is_packed(source) && packed_.row_stride > kSiftedRowBytes &&
+      (kernel_.lanes == width_ || tile.words[count - 1] + 1 < length)) {
+    batch.keys = tile.keys.data();
+    batch.picks = tile.words.data();
+    batch.values = source.data;
+    return kernel_.run_picked(batch);
+  }
+  const bool converts = source.dtype != packed_.dtype;
+  std::array<int64_t, kKeyTile> offsets;
+  batch.values = tile.values.data();
+  for (int64_t first = 0; first < count; first += most_copied_) {
+    const int64_t n = batch.count = std::min(most_copied_, count - first);
+    for (int64_t i = 0; i < n; ++i) offsets[i] = tile.words[first + i] * source.row_stride;
+    pack_rows(source, source.data, offsets.data(), n, width_,
+              converts ? tile.unconverted.data() : tile.values.data());
+    if (converts) {
+      converter(source.dtype, packed_.dtype)(tile.unconverted.data(), source.item_bytes,
+                                             tile.values.data(), packed_.item_bytes, n * width_);
+    }
+    memset(&tile.values[n * packed_.row_stride], 0, kLineBytes);
+    batch.keys = &tile.keys[first];
     kernel_.run(batch);
-    head += count;
-  };
-
-  for (int64_t first = begin; first < end;) {
-    const ValueTile tile = value_tile(first, end, buffer.data());
-    for (int64_t done = 0; done < tile.size; done += kSiftStep) {
-      const int64_t n = std::min(kSiftStep, tile.size - done);
-      const std::byte* ids = ids_.values.data<std::byte>();
-      const std::byte* given = tile.values + done * kSiftedRowBytes;
-      const Sifted to = {&keys[tail], &values[tail]};
-      int64_t count = sift_ids != nullptr
-                          ? sift_ids(ids + (first + done) * id_bytes, given, n, limit, range, to)
-                          : -1;
-      if (count < 0) {
-        reader_.read(first + done, n, checked.data());
-        count = sift_keys(checked.data(), given, n, limit + 1, range, to);
-      }
-      for (tail += count; tail - head >= kQueueLag + kCombineStep;) combine(kCombineStep);
-    }
-    first += tile.size;
-    if (tail > kKeyTile) {
-      std::copy(&keys[head], &keys[tail], keys.begin());
-      std::copy(&values[head], &values[tail], values.begin());
-      tail -= std::exchange(head, 0);
-    }
   }
-  std::fill_n(&keys[tail], kCellsAhead, range.low);
-  combine(tail - head);
 }
 
-void Feeder::skip_open_blocks(const uint32_t* before) {
-  to_stash_.assign(table_.limit() + 1, 0);
+void Feeder::defer_open_blocks(const uint32_t* before) {
+  to_defer_.assign(table_.limit() + 1, kOpened);
   for (int64_t key = 0; key < table_.limit(); ++key) {
-    if (before[key] == 0) continue;
-    table_.set_to_identity(key);
-    to_stash_[key] = static_cast<uint8_t>(-before[key] % kBlock);
-    if (to_stash_[key] > 0) table_.state(key) = kBlockIsFull;
+    to_defer_[key] = static_cast<uint16_t>(before[key] == 0 ? kBlock : -before[key] % kBlock);
+    table_.state(key) = kBlockIsFull;
   }
 }
 
-void Feeder::absorb(Feeder& next) {
-  const int64_t stashed = std::ssize(next.stash_.keys);
-  next.stash_.keys.resize(stashed + kCellsAhead);
-  CellBatch replay = batch_of(next.stash_.keys.data(), next.stash_.rows.data(), stashed);
-  replay.value_stride = table_.row_bytes();
-  kernel_.run(replay);
-  for (uint32_t key = 0; key < table_.limit(); ++key) {
-    if (next.to_stash_[key] > 0 || next.table_.state(key) == 0) continue;
-    if (table_.state(key) != 0) table_.close_block(key, log_);
+void Feeder::continue_with(const Feeder& next, KeyRange range) {
+  const RowList& list = next.deferred_;
+  const Sifter sift = sifter(DType::UInt32);
+  Tile tile;
+  for (int64_t first = 0; first < std::ssize(list.keys); first += kKeyTile) {
+    const int64_t n = std::min(kKeyTile, std::ssize(list.keys) - first);
+    CellBatch batch = batch_before(0, 0);
+    batch.count = sift({&list.keys[first], &list.rows[first], n},
+                       static_cast<uint32_t>(table_.limit()), range, tile.sifted());
+    run_sifted(values_, length_, batch, tile);
+  }
+  for (const uint32_t key : next.opened_) {
+    if (!range.contains(key)) continue;
+    table_.close_block(key, log_);
     memcpy(table_.cell(key), next.table_.cell(key), table_.row_bytes());
     table_.state(key) += next.table_.state(key);
   }
-  log_.append(next.log_);
+  for (int64_t i = 0; i < std::ssize(next.log_.keys); ++i) {
+    if (!range.contains(next.log_.keys[i])) continue;
+    log_.push(next.log_.keys[i], &next.log_.rows[i * table_.row_bytes()], table_.row_bytes());
+  }
 }
 
-bool Feeder::on_full(uint32_t key, const std::byte* value) {
-  if (to_stash_.empty() || to_stash_[key] == 0) {
-    table_.close_block(key, log_);
-    return false;
+void Feeder::merge(const CellTable& other, KeyRange range) {
+  Tile tile;
+  for (uint32_t key = range.low; range.contains(key);) {
+    CellBatch batch = batch_before(0, 0);
+    for (; range.contains(key) && batch.count < kKeyTile; ++key) {
+      tile.keys[batch.count] = tile.words[batch.count] = key;
+      batch.count += other.state(key);
+    }
+    run_sifted(other.cells(), other.limit(), batch, tile);
   }
-  stash_.push(key, value, table_.row_bytes());
-  if (--to_stash_[key] == 0) table_.state(key) = 0;
-  return true;
+}
+
+bool Feeder::on_full(uint32_t key, int64_t index) {
+  if (key == table_.limit() && !table_.takes_dropped_values()) return true;
+  if (to_defer_.empty() || to_defer_[key] == kOpened) {
+    table_.close_block(key, log_);
+  } else if (to_defer_[key] == 0) {
+    to_defer_[key] = kOpened;
+    opened_.push_back(key);
+    table_.open(key);
+  } else {
+    --to_defer_[key];
+    deferred_.keys.push_back(key);
+    deferred_.rows.push_back(static_cast<uint32_t>(tile_position_ + index));
+    return true;
+  }
+  return false;
 }
 
 }  // namespace keyfold::cpu

@@ -25,21 +25,35 @@ struct KeyedRows {
   std::vector<std::byte> rows;
 };
 
-/// Cells for the keys below `limit`, and one more that takes in the dropped values.
+/// Whether the rows of `out` can serve as accumulators, which saves a table and a copy.
+bool can_fold_in_place(const Fold& fold);
+
+/// Cells for the keys below the fold's limit. The key `limit` stands for the dropped values.
 class CellTable {
  public:
-  CellTable(const Fold& fold, const CellKernel& kernel, int64_t limit);
+  /// The table that leads to the result.
+  CellTable(const Fold& fold, const CellKernel& kernel);
+  /// One worker's own table, in which at most `most_keys` keys will be opened.
+  CellTable(const Fold& fold, const CellKernel& kernel, int64_t most_keys);
 
   int64_t limit() const { return limit_; }
   int64_t row_bytes() const { return row_bytes_; }
-  std::byte* cell(int64_t key) const { return cells_.at(0, key); }
+  const Rows& cells() const { return cells_; }
+  std::byte* cell(int64_t key) const { return cells_.at(0, slots_ != nullptr ? slots_[key] : key); }
   CellState& state(int64_t key) const {
-    return *reinterpret_cast<CellState*>(cell(key) + row_bytes_);
+    return *reinterpret_cast<CellState*>(states_ + key * state_stride_);
   }
+  /// Without a cell for them, dropped values find a full block and must be held back.
+  bool takes_dropped_values() const { return kernel_.joined; }
 
-  /// Gives keys [first, last) their start values and no count.
-  void reset(int64_t first, int64_t last) const;
-  void set_to_identity(int64_t key) const { memcpy(cell(key), identity(), row_bytes_); }
+  /// A batch for this table that still lacks its keys and values.
+  CellBatch batch(FullCellHandler* handler) const;
+
+  /// Gives keys [first, last) no count, and the fold's start values or the identity.
+  void reset(int64_t first, int64_t last, bool from_start = true) const;
+
+  /// Gives one key of a worker's own table an empty cell.
+  void open(uint32_t key);
 
   /// Moves a key's open block to the log, and opens an empty one.
   void close_block(uint32_t key, KeyedRows& log) const;
@@ -54,15 +68,21 @@ class CellTable {
   void store(int64_t first, int64_t last) const;
 
  private:
-  /// A spare cell that others are copied from.
-  std::byte* identity() const { return cell(limit_ + 1); }
+  void lay_out(int64_t rows, bool slotted);
 
   const Fold& fold_;
+  const CellKernel& kernel_;
   int64_t limit_;
   int64_t width_;
   int64_t row_bytes_;
+  bool in_place_ = false;
   Memory memory_;
+  std::byte* identity_ = nullptr;  ///< An empty cell that others are copied from.
   Rows cells_;
+  std::byte* states_ = nullptr;
+  int64_t state_stride_ = 0;
+  uint32_t* slots_ = nullptr;
+  uint32_t slots_used_ = 0;
 };
 
 }  // namespace keyfold::cpu

@@ -66,6 +66,7 @@ Output::Output(const Backend& backend, const Spec& result, const std::optional<T
     }
     pending_out_ = &*out;
   }
+  is_new_ = true;
   if (prefer_zero) {
     if (auto zeros = backend.allocate_if_zero(*result.shape, result.dtype)) {
       result_ = *std::move(zeros);

@@ -61,6 +61,7 @@ class Output {
 
   const Tensor& target() const { return target_; }
   bool is_zero() const { return is_zero_; }
+  bool is_new() const { return is_new_; }
 
   /// Returns the result, after copying it to `out` if it was made elsewhere.
   Tensor finish() const;
@@ -71,6 +72,7 @@ class Output {
   Tensor result_;
   Tensor target_;
   bool is_zero_ = false;
+  bool is_new_ = false;
 };
 
 }  // namespace keyfold

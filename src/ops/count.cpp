@@ -84,7 +84,8 @@ Tensor count_bins(const Backend& backend, const Tensor& x, const std::optional<T
   backend.fold_ids({.accumulator = accumulator_for(result.dtype, result.dtype, Combine::Sum),
                     .values = arrange(*weights, addressing.update_shape()),
                     .out = output.target(),
-                    .out_is_zero = output.is_zero()},
+                    .out_is_zero = output.is_zero(),
+                    .out_is_new = output.is_new()},
                    addressing.ids);
   return output.finish();
 }

@@ -15,8 +15,8 @@ Plan::Plan(const Tensor& ids, std::optional<int64_t> num_segments, const PlanOpt
   check_indices("ids", ids.spec());
   const SegmentIds given = ids;
   SegmentKeys keys(call, given, num_segments, rule_for(options.invalid));
-  const int64_t size = keys.num_segments();
-  *this = PlanAccess::make(keys.groups(), size, ids.shape());
+  *this = PlanAccess::make(call.backend().group(keys.ids(), GroupLayout::Kept), keys.num_segments(),
+                           ids.shape());
 }
 
 Plan Plan::from_offsets(const Tensor& offsets) {

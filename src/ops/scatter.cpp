@@ -43,7 +43,8 @@ Tensor scatter(const Backend& backend, const Tensor& data, const Addressing& add
                       .accumulator = accumulator_for(data.dtype(), data.dtype(), combine),
                       .values = values,
                       .start = start,
-                      .out = output.target()},
+                      .out = output.target(),
+                      .out_is_new = output.is_new()},
                      addressing.ids);
   }
   return output.finish();

@@ -97,6 +97,7 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
                       fold.fill.is_zero());
   fold.out = output.target();
   fold.out_is_zero = output.is_zero();
+  fold.out_is_new = output.is_new();
   if (options.rows) {
     fold.rows = keys.apply_rows(*options.rows, fold.values.shape()[1], options.invalid);
   }

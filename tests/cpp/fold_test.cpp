@@ -151,7 +151,8 @@ INSTANTIATE_TEST_SUITE_P(Shapes, Keyed,
                                          Problem{70000, 3, 5000}, Problem{70000, 1, 70000},
                                          Problem{40000, 2, 900, true}, Problem{3000, 37, 40},
                                          Problem{600, 131, 3}, Problem{9, 2100, 4},
-                                         Problem{900, 1, 60000}));
+                                         Problem{900, 1, 60000}, Problem{70000, 3, 30000, true},
+                                         Problem{30000, 9, 900}));
 
 TEST(Operators, IgnoresAndKeepsTheCallersRoundingMode) {
   const Tensor x = Tensor::of<float>({1, 0x1p-30F});

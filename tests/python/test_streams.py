@@ -1,0 +1,134 @@
+"""Each way in which the CPU streams rows into a table, against the plain reference."""
+
+import numpy as np
+import pytest
+
+import keyfold as kf
+import reference
+from reference import assert_same, bfloat16, random_values
+
+THREADS = (1, 2, 5)
+
+
+def zipf_ids(rng, n, segments, exponent):
+    return rng.permutation(segments)[(rng.zipf(exponent, n) - 1) % segments]
+
+
+def check(x, ids, segments, reduces):
+    """Compare reductions, with and without a Plan, and a scatter into new memory and in place."""
+    data = random_values(np.random.default_rng(0), (segments, *x.shape[1:]), x.dtype)
+    indices = np.where(ids < 0, segments, ids)[:, None]
+    plan = kf.Plan(ids, segments, invalid="drop")
+    for reduce in reduces:
+        expected = reference.segment_reduce(x, ids, segments, reduce)
+        scatter = {"sum": "add", "mean": "add", "prod": "mul"}.get(reduce, reduce)
+        scattered = reference.scatter_rows(data, ids, x, scatter)
+        for threads in THREADS:
+            kf.set_num_threads(threads)
+            assert_same(kf.segment_reduce(x, ids, segments, reduce, invalid="drop"), expected)
+            assert_same(kf.segment_reduce(x, plan, None, reduce), expected)
+            assert_same(kf.scatter_nd(data, indices, x, scatter, invalid="drop"), scattered)
+            out = data.copy()
+            kf.scatter_nd(out, indices, x, scatter, invalid="drop", out=out)
+            assert_same(out, scattered)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, bfloat16], ids=str)
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 8, 9, 17, 33])
+@pytest.mark.parametrize(("segments", "exponent"), [(11, 1.1), (1500, 1.1), (1500, 3)])
+def test_unsorted_rows(dtype, width, segments, exponent):
+    rng = np.random.default_rng([width, segments])
+    ids = zipf_ids(rng, 1100000 // (width + 3), segments, exponent)
+    ids[rng.random(len(ids)) < 0.01 * (width % 2)] = -1
+    check(random_values(rng, (len(ids), width), dtype), ids, segments, ["mean", "max"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=str)
+def test_every_row_size_on_every_instruction_set(isa, dtype):
+    rng = np.random.default_rng(0)
+    for width in [*range(1, 36), 47, 48, 49, 64, 65, 127, 128]:
+        ids = rng.integers(0, 3, 900)
+        x = random_values(rng, (900, width), dtype)
+        assert_same(kf.segment_reduce(x, ids), reference.segment_reduce(x, ids, 3))
+        x = random_values(rng, (900, width), dtype, special=True)
+        ids = rng.integers(0, 400, 900)
+        for reduce in ("min", "max"):
+            expected = reference.segment_reduce(x, ids, 400, reduce)
+            assert_same(kf.segment_reduce(x, ids, 400, reduce), expected)
+
+
+def test_wide_rows_with_a_few_hot_keys_among_many():
+    rng = np.random.default_rng(1)
+    ids = zipf_ids(rng, 120000, 3000, 1.6)
+    check(random_values(rng, (len(ids), 128), np.float32), ids, 3000, ["sum"])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64, np.float32, np.complex64], ids=str)
+@pytest.mark.parametrize("segments", [5, 2000])
+def test_scalars_of_other_types(dtype, segments):
+    rng = np.random.default_rng(segments)
+    ids = zipf_ids(rng, 200000, segments, 1.1)
+    reduces = ["sum"] if dtype == np.complex64 else ["sum", "prod", "min", "max"]
+    check(random_values(rng, len(ids), dtype), ids, segments, reduces)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=str)
+@pytest.mark.parametrize("order", ["random", "ascending", "descending"])
+def test_late_special_values_reach_settled_extremes(isa, dtype, order):
+    rng = np.random.default_rng(2)
+    ids = rng.integers(0, 40, 150000)
+    x = rng.random(len(ids)).astype(dtype) + 1
+    x = {"random": x, "ascending": np.sort(x), "descending": np.sort(x)[::-1].copy()}[order]
+    x[ids % 2 == 1] *= -1
+    late = [np.nan, np.nan, 0.0, 0.0, -0.0, -0.0, np.inf, -np.inf]
+    for position in (100000, 140000):
+        ids[position : position + 8], x[position : position + 8] = range(8), late
+        late[2:6] = late[5:1:-1]
+    # Keys whose only value is the identity, or a NaN, are not empty.
+    ids[145000:145003], x[145000:145003] = [40, 41, 42], [np.inf, -np.inf, np.nan]
+    check(x, ids, 44, ["min", "max"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16], ids=str)
+@pytest.mark.parametrize("width", [1, 3, 24])
+@pytest.mark.parametrize("flaw", ["none", "neighbours swapped", "ends swapped", "one dropped"])
+def test_sorted_short_runs_among_long_ones(dtype, width, flaw):
+    rng = np.random.default_rng(width)
+    segments = 60000
+    counts = np.zeros(segments, int)
+    counts[rng.integers(0, segments, 1500)] = rng.integers(1, 70, 1500)
+    counts[rng.integers(0, segments, 4)] = [256, 257, 512, 9000]
+    ids = np.repeat(np.arange(segments), counts)
+    if flaw == "neighbours swapped":
+        ids[:60000] = ids[:60000].reshape(-1, 2)[:, ::-1].ravel()
+    elif flaw == "ends swapped":
+        ids[[77, -77]] = ids[[-77, 77]]
+    elif flaw == "one dropped":
+        ids[-77] = -1
+    check(random_values(rng, (len(ids), width), dtype), ids, segments, ["mean", "min"])
+
+
+def test_a_late_stray_id_leaves_nothing_behind_in_a_large_result():
+    ids = np.arange(0, 600000, 3)
+    ids[-77] = 1
+    x = random_values(np.random.default_rng(3), (len(ids), 16), np.float32)
+    expected = np.zeros((600000, 16), np.float32)
+    np.add.at(expected, ids, x)
+    assert np.array_equal(kf.segment_reduce(x, ids, 600000), expected)
+
+
+@pytest.mark.parametrize("width", [1, 8])
+@pytest.mark.parametrize("segments", [5, 9000, 90000])
+@pytest.mark.parametrize("in_order", [False, True])
+@pytest.mark.parametrize("bad", [-1, 90000, 2**32])
+def test_the_first_bad_id_is_named_and_out_is_unchanged(width, segments, in_order, bad):
+    ids = np.random.default_rng(4).integers(0, segments, 200000)
+    ids = np.sort(ids) if in_order else ids
+    ids[[150001, 190001]] = bad
+    x, out = np.ones((len(ids), width), np.float32), np.full((segments, width), 7, np.float32)
+    kf.set_num_threads(3)
+    for reduce in ("sum", "max"):
+        for given in (None, out):
+            with pytest.raises(IndexError, match=rf"ids\[150001\] is {bad}"):
+                kf.segment_reduce(x, ids, segments, reduce, out=given)
+    assert (out == 7).all()
