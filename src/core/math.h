@@ -160,7 +160,7 @@ template <class T>
 KEYFOLD_PORTABLE T or_special_log(T logarithm, T x) {
   const T infinity = highest<T>();
   const T otherwise = x == 0 ? -infinity : (x > 0 ? infinity : infinity - infinity);
-  return (x > 0) & (x < infinity) ? logarithm : otherwise;
+  return ((x > 0) & (x < infinity)) ? logarithm : otherwise;
 }
 
 /// log(x) + small, where `small` is no more than a rounding error of 1.
@@ -260,9 +260,9 @@ KEYFOLD_PORTABLE T pow(T x, T y) {
   const bool whole = is_whole(abs(y));
   const bool odd = whole & !is_whole(abs(y) * T{0.5});
   const T computed = positive_power(abs(x), y);
-  const T magnitude = (y == 0) | (x == 1) | ((x == -1) & whole) ? T{1} : computed;
+  const T magnitude = ((y == 0) | (x == 1) | ((x == -1) & whole)) ? T{1} : computed;
   const T result = times_sign(magnitude, odd ? x : T{0});
-  return (x < 0) & (x > -infinity) & !whole ? infinity - infinity : result;
+  return ((x < 0) & (x > -infinity) & !whole) ? infinity - infinity : result;
 }
 
 }  // namespace keyfold::math

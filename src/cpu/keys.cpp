@@ -97,16 +97,20 @@ const std::byte* address_of(const Ids& ids, int64_t position) {
 
 }  // namespace
 
-void reject_first(const Ids& ids) {
-  const int64_t position = visit_integer(ids.values.dtype(), [&]<class Id>() {
-    int64_t i = 0;
-    while (i + 1 < ids.values.size() &&
-           ids.rule.key(*reinterpret_cast<const Id*>(address_of(ids, i))) != kRejected) {
-      ++i;
+void reject_first(std::span<const Ids> entries, const IdLabel& label) {
+  const DType dtype = entries[0].values.dtype();
+  const int64_t n = entries[0].values.size();
+  visit_integer(dtype, [&]<class Id>() {
+    for (int64_t i = 0, position = 0; i < n; ++i) {
+      for (const Ids& ids : entries) {
+        const auto* id = reinterpret_cast<const Id*>(address_of(ids, i));
+        if (ids.rule.key(*id) == kRejected) reject_id(label, ids.rule, position, dtype, id);
+        ++position;
+      }
     }
-    return i;
   });
-  reject_id(ids.label, ids.rule, position, ids.values.dtype(), address_of(ids, position));
+  fail<IndexError>(label.argument,
+                   " changed during the call; keep other threads from writing to it");
 }
 
 template <class Key>
@@ -134,7 +138,7 @@ void KeyReader<Key>::read(int64_t first, int64_t n, Key* keys) const {
       keys[i] = key < 0 ? dropped : static_cast<Key>(key);
     }
   });
-  if (rejected) reject_first(ids_);
+  if (rejected) reject_first({&ids_, 1}, ids_.label);
 }
 
 template class KeyReader<uint32_t>;

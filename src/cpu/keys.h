@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/ids.h"
 
@@ -14,8 +15,9 @@ inline constexpr int64_t kKeyTile = 1024;
 /// Simple passes over ids give each worker at least this many.
 inline constexpr int64_t kIdsPerWorker = 16 << 10;
 
-/// Throws the IndexError for the first id that the rule rejects. There must be one.
-[[noreturn]] void reject_first(const Ids& ids);
+/// Throws the IndexError for the first id that its rule rejects. There must be one. The vectors
+/// have one type and length, and take turns as the entries of tuples do.
+[[noreturn]] void reject_first(std::span<const Ids> entries, const IdLabel& label);
 
 /// Key is uint32_t or uint64_t, and must be able to hold `dropped` and every key that occurs.
 template <class Key>

@@ -49,24 +49,6 @@ void position_terms(const Tuples& tuples, int64_t first, int64_t n, int64_t* key
   }
 }
 
-[[noreturn]] void reject_first_entry(const Tuples& tuples, const std::vector<Ids>& entries) {
-  const DType dtype = tuples.indices.dtype();
-  const auto length = static_cast<int64_t>(entries.size());
-  const auto address = [&](int64_t position) {
-    const Tensor& values = entries[position % length].values;
-    return values.data<std::byte>() + position / length * values.strides()[0];
-  };
-  const int64_t position = visit_integer(dtype, [&]<class Id>() {
-    int64_t i = 0;
-    while (i + 1 < tuples.indices.size() &&
-           entries[i % length].rule.key(*reinterpret_cast<const Id*>(address(i))) != kRejected) {
-      ++i;
-    }
-    return i;
-  });
-  reject_id(tuples.label, entries[position % length].rule, position, dtype, address(position));
-}
-
 /// One vector of ids for each entry of the tuples.
 std::vector<Ids> split_entries(const Tuples& tuples, int64_t count) {
   const Tensor& indices = tuples.indices;
@@ -126,7 +108,7 @@ Tensor locate(const Tuples& tuples) {
     });
   } catch (const IndexError&) {
     // That error knew of one entry only; an earlier tuple may be wrong in another.
-    reject_first_entry(tuples, entries);
+    reject_first(entries, tuples.label);
   }
   return keys;
 }

@@ -100,7 +100,7 @@ class Shares {
   }
 
   Totals totals_from(int64_t unit) const {
-    return {level_, Rows{totals_.data(), row_bytes_}.from(unit * planes_)};
+    return {level_, TileRows{totals_.data(), row_bytes_}.from(unit * planes_)};
   }
 
   const Strips& strips_;

@@ -8,7 +8,7 @@
 
 namespace keyfold::cpu {
 
-struct Columns {
+struct ColumnRange {
   int64_t first = 0;
   int64_t width = 0;
 };
@@ -16,7 +16,7 @@ struct Columns {
 /// The totals of consecutive units of span_of(level) positions, each laid out as a level is.
 struct Totals {
   int level = 0;
-  Rows rows;
+  TileRows rows;
 };
 
 class Levels {
@@ -36,7 +36,7 @@ class Levels {
   }
 
   int count() const { return count_; }
-  Rows level(int index, int64_t column) const {
+  TileRows level(int index, int64_t column) const {
     return {row(kIdentityRow + (index + 1) * kernel_.planes, column), stride_};
   }
   /// The result at the last position so far, which an exclusive scan has yet to write.
@@ -55,7 +55,7 @@ class Levels {
   void resume(const Totals& totals, int64_t units, int64_t width) const {
     const int64_t span = span_of(totals.level);
     for (int64_t done = 0; done < units;) {
-      const Rows first = totals.rows.from(done * kernel_.planes);
+      const TileRows first = totals.rows.from(done * kernel_.planes);
       const int64_t count = std::min(kBlock, units - done);
       done += count;
       Tile tile = as_tile(first);
@@ -76,15 +76,15 @@ class Levels {
   }
 
   /// Hands a full level to the one above. The run has passed `done` positions.
-  void carry(int index, int64_t done, Columns columns) const {
+  void carry(int index, int64_t done, ColumnRange columns) const {
     add(index + 1, level(index, columns.first), done, columns);
     clear(index, columns);
   }
 
   /// Gives a level the total of the unit that ends after `done` positions of the run.
-  void add(int index, Rows total, int64_t done, Columns columns) const {
+  void add(int index, TileRows total, int64_t done, ColumnRange columns) const {
     if (index == diverted_.level) {
-      Rows stored = diverted_.rows.from((done / span_of(index) - 1) * kernel_.planes);
+      TileRows stored = diverted_.rows.from((done / span_of(index) - 1) * kernel_.planes);
       stored.data += columns.first * kernel_.size;
       return copy(total, stored, columns.width);
     }
@@ -92,12 +92,12 @@ class Levels {
     if ((done & (span_of(index + 1) - 1)) == 0) carry(index, done, columns);
   }
 
-  void clear(int index, Columns columns) const {
+  void clear(int index, ColumnRange columns) const {
     copy({row(kIdentityRow, 0), stride_}, level(index, columns.first), columns.width);
   }
 
   /// Copies one level's rows.
-  void copy(Rows from, Rows to, int64_t width) const {
+  void copy(TileRows from, TileRows to, int64_t width) const {
     copy(from.data, to.data, width);
     if (kernel_.planes == 2) copy(from.from(1).data, to.from(1).data, width);
   }
@@ -131,7 +131,7 @@ class Levels {
   }
 
   /// Totals as the input of the level above them.
-  Tile as_tile(Rows totals) const {
+  Tile as_tile(TileRows totals) const {
     const int64_t stride = totals.stride * kernel_.planes;
     return {{totals.data, stride}, {totals.from(kernel_.planes - 1).data, stride}};
   }

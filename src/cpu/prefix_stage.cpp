@@ -30,7 +30,7 @@ Stage::Stage(DType stored, DType accumulator, Direction direction, int64_t bytes
       bytes_(bytes),
       memory_(same_bits_ ? bytes : 2 * bytes, zeroed) {}
 
-Rows Stage::place(const Window& window, int64_t row_bytes) const {
+TileRows Stage::place(const Window& window, int64_t row_bytes) const {
   if (same_bits_ && (window.column_stride == size_ || window.columns == 1)) {
     return {window.data, window.row_stride};
   }
@@ -39,8 +39,8 @@ Rows Stage::place(const Window& window, int64_t row_bytes) const {
   return {memory_.data(), window.row_stride == 0 && direction_ == Direction::Read ? 0 : row_bytes};
 }
 
-Rows Stage::read(Window window, int64_t row_bytes) {
-  const Rows tile = place(window, row_bytes);
+TileRows Stage::read(Window window, int64_t row_bytes) {
+  const TileRows tile = place(window, row_bytes);
   if (tile.data == window.data) return tile;
   if (tile.stride == 0) {
     if (window.data == repeated_.data && window.column_stride == repeated_.column_stride &&
@@ -54,7 +54,7 @@ Rows Stage::read(Window window, int64_t row_bytes) {
   return tile;
 }
 
-void Stage::move(Window window, Rows tile) const {
+void Stage::move(Window window, TileRows tile) const {
   if (window.row_stride < 0) {
     window.data += (window.rows - 1) * window.row_stride;
     window.row_stride = -window.row_stride;

@@ -25,18 +25,18 @@ class Stage {
   Stage(DType stored, DType accumulator, Direction direction, int64_t bytes, bool zeroed);
 
   /// Where a sweep finds the window: in place if it can, else in rows of `row_bytes` here.
-  Rows place(const Window& window, int64_t row_bytes) const;
+  TileRows place(const Window& window, int64_t row_bytes) const;
 
   /// Places the window, and fetches it.
-  Rows read(Window window, int64_t row_bytes);
+  TileRows read(Window window, int64_t row_bytes);
 
   /// Completes a window whose results were put in `tile`, as `place` asked.
-  void write(const Window& window, Rows tile) const {
+  void write(const Window& window, TileRows tile) const {
     if (tile.data != window.data) move(window, tile);
   }
 
  private:
-  void move(Window window, Rows tile) const;
+  void move(Window window, TileRows tile) const;
   void convert_rows(const Window& stored, const Window& wide) const;
 
   Direction direction_;

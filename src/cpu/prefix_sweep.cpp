@@ -78,7 +78,7 @@ HWY_INLINE void sweep_pack(const Sweep& sweep, int64_t offset) {
   using P = Pack<Op, kLanes>;
   const auto at = [&](std::byte* row) { return reinterpret_cast<typename P::T*>(row + offset); };
   const auto level = [&](int64_t index) {
-    const Rows rows = sweep.levels.from(kDecays<Op> ? 2 * index : index);
+    const TileRows rows = sweep.levels.from(kDecays<Op> ? 2 * index : index);
     return typename P::View{at(rows.data), at(rows.data + rows.stride)};
   };
 
@@ -137,7 +137,7 @@ template <int64_t kSize>
 constexpr int64_t kSide = HWY_TARGET == HWY_SCALAR ? 1 : 16 / kSize;
 
 template <int64_t kSize, int64_t kCount>
-HWY_INLINE void transpose_square(Rows from, Rows to) {
+HWY_INLINE void transpose_square(TileRows from, TileRows to) {
   if constexpr (kCount == 1) {
     memcpy(to.data, from.data, kSize);
   } else {
@@ -166,10 +166,10 @@ HWY_INLINE void transpose_square(Rows from, Rows to) {
 
 /// Transposes kCount lines.
 template <int64_t kSize, bool kIntoTile, int64_t kCount>
-HWY_INLINE void transpose_band(Rows lines, Rows tile, int64_t length) {
+HWY_INLINE void transpose_band(TileRows lines, TileRows tile, int64_t length) {
   const auto move = [&]<int64_t kSquare>(int64_t line, int64_t i) {
-    const Rows in_lines = {lines.from(line).data + i * kSize, lines.stride};
-    const Rows in_tile = {tile.from(i).data + line * kSize, tile.stride};
+    const TileRows in_lines = {lines.from(line).data + i * kSize, lines.stride};
+    const TileRows in_tile = {tile.from(i).data + line * kSize, tile.stride};
     transpose_square<kSize, kSquare>(kIntoTile ? in_lines : in_tile,
                                      kIntoTile ? in_tile : in_lines);
   };
@@ -188,9 +188,9 @@ HWY_INLINE void transpose_band(Rows lines, Rows tile, int64_t length) {
 }
 
 template <int64_t kSize, bool kIntoTile>
-void transpose(Rows lines, Rows tile, int64_t count, int64_t length) {
+void transpose(TileRows lines, TileRows tile, int64_t count, int64_t length) {
   const auto columns_from = [&](int64_t line) {
-    return Rows{tile.data + line * kSize, tile.stride};
+    return TileRows{tile.data + line * kSize, tile.stride};
   };
   int64_t line = 0;
   for (; line + kSide<kSize> <= count; line += kSide<kSize>) {

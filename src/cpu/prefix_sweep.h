@@ -11,18 +11,18 @@ namespace keyfold::cpu {
 inline constexpr int64_t kPackBytes = 64;
 
 /// Rows of contiguous accumulators.
-struct Rows {
+struct TileRows {
   std::byte* data = nullptr;
   int64_t stride = 0;
 
-  Rows from(int64_t row) const { return {data + row * stride, stride}; }
+  TileRows from(int64_t row) const { return {data + row * stride, stride}; }
 };
 
 /// What a sweep reads and writes. Without `out`, only the running loop advances.
 struct Tile {
-  Rows x;
-  Rows decay;
-  Rows out;
+  TileRows x;
+  TileRows decay;
+  TileRows out;
 
   Tile from(int64_t row) const { return {x.from(row), decay.from(row), out.from(row)}; }
 };
@@ -34,7 +34,7 @@ struct Sweep {
   int64_t width = 0;
   /// The loop's value for each column, after the identity and before the levels above. A level is
   /// one row, or under a decay two: the offsets, then the scales.
-  Rows levels;
+  TileRows levels;
   int depth = 0;  ///< How many of the levels above go into a result.
   /// If set, results are written one row late, and wait here. The row before holds Prefix::first.
   std::byte* delayed = nullptr;
@@ -51,7 +51,7 @@ struct SweepKernel {
 SweepKernel sweep_kernel(const Prefix& prefix);
 
 /// Moves element i of each of `count` lines to that line's column in row i of `tile`, or back.
-using Transposer = void (*)(Rows lines, Rows tile, int64_t count, int64_t length);
+using Transposer = void (*)(TileRows lines, TileRows tile, int64_t count, int64_t length);
 
 Transposer transposer(int64_t size, bool into_tile);
 

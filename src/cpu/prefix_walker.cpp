@@ -148,7 +148,8 @@ int64_t Walker::blocks_ahead() const {
 }
 
 Tile Walker::open(const Strip& part, int64_t row_bytes) {
-  Tile tile = {x_.read(part.x, row_bytes), decay_ ? decay_->read(part.decay, row_bytes) : Rows{}};
+  Tile tile = {x_.read(part.x, row_bytes),
+               decay_ ? decay_->read(part.decay, row_bytes) : TileRows{}};
   if (!writing_) return tile;
   tile.out = out_.place(part.out, row_bytes);
   // One staged tile in place of two leaves room in the first-level cache.
@@ -195,7 +196,7 @@ void Walker::sweep_new_runs(const Tile& tile, int64_t rows) {
 /// One sweep finds the blocks' totals, which give each its upper levels; a second one writes.
 void Walker::walk_blocks(int64_t column, int64_t blocks) {
   const Levels& lanes = *block_levels_;  // NOLINT(bugprone-unchecked-optional-access)
-  const Columns pack = {0, strips_.lanes()};
+  const ColumnRange pack = {0, strips_.lanes()};
   const int64_t done = position_ - run_begin_;
   const int depth = writing_ ? depth_at(done) : 0;
   const Strip part = blocks_of(strip_, column, position_, blocks);

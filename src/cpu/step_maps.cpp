@@ -48,7 +48,9 @@ HWY_INLINE void map_rows(const Nest& nest, std::byte* out, std::array<const std:
       // Whole groups only, so that there is no scalar tail: the last one overlaps its neighbour.
       for (int64_t first = 0, count = columns;; first = columns - kGroup, count = kGroup) {
         const int64_t whole = count & -kGroup;
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
         for (int64_t j = 0; j < whole; ++j) element(first + j);
         if (HWY_LIKELY(whole == count)) break;
       }

@@ -114,9 +114,9 @@ Spec infer::sparse_segment_reduce(const Spec& x, const Spec& ids,
   return values;
 }
 
-Selection select_segments(const Tensor& x, const SegmentIds& ids,
-                          std::optional<int64_t> num_segments, Reduce reduce,
-                          const SegmentOptions& options) {
+SelectedKeys select_segments(const Tensor& x, const SegmentIds& ids,
+                             std::optional<int64_t> num_segments, Reduce reduce,
+                             const SegmentOptions& options) {
   const Call call("segment_reduce", "x", x);
   call.check("rows", options.rows);
   const Spec ids_spec = checked_spec(call, ids);
@@ -138,7 +138,7 @@ SelectedRows sparse_segment_reduce(const Tensor& x, const SegmentIds& ids,
                                    std::optional<int64_t> num_segments, Reduce reduce,
                                    const SegmentOptions& options) {
   const OperatorName name("segment_reduce");
-  const Selection selection = select_segments(x, ids, num_segments, reduce, options);
+  const SelectedKeys selection = select_segments(x, ids, num_segments, reduce, options);
   const Tensor values = segment_reduce(x, selection.plan, {}, reduce, options);
   return SparseAccess::selected_rows(selection.keys, values, selection.limit);
 }

@@ -21,19 +21,19 @@ Tensor select_row(const Tensor& matrix, int64_t index);
 Plan row_plan(const CSR& csr);
 
 /// A Plan over only the keys that occur.
-struct Selection {
+struct SelectedKeys {
   Plan plan;
   Tensor keys;  ///< Int64, ascending: the key of each of the plan's segments.
   int64_t limit = 0;
 };
 
 /// The plan takes the shape of the label.
-Selection select_keys(const Ids& ids);
+SelectedKeys select_keys(const Ids& ids);
 
 /// Checks a call of sparse_segment_reduce, and selects its ids.
-KEYFOLD_API Selection select_segments(const Tensor& x, const SegmentIds& ids,
-                                      std::optional<int64_t> num_segments, Reduce reduce,
-                                      const SegmentOptions& options);
+KEYFOLD_API SelectedKeys select_segments(const Tensor& x, const SegmentIds& ids,
+                                         std::optional<int64_t> num_segments, Reduce reduce,
+                                         const SegmentOptions& options);
 
 /// The reduction that merges duplicate values: Sum is OR for bools. Refuses what it cannot merge.
 KEYFOLD_API Reduce merging_reduce(DType values, Reduce reduce);
@@ -62,7 +62,7 @@ class KEYFOLD_API Places {
 
   COO coo_;
   std::optional<Shape> field_bytes_;  ///< If each coordinate has whole bytes of the key to itself.
-  Selection selection_;
+  SelectedKeys selection_;
 };
 
 /// An equal COO whose entries are single elements, in the row-major order of the values.

@@ -109,7 +109,7 @@ Tensor gather(const Tensor& vector, const Ids& ids) {
 
 }  // namespace
 
-Selection select_keys(const Ids& ids) {
+SelectedKeys select_keys(const Ids& ids) {
   const Device device = ids.values.device();
   Groups groups = backend_for(device).group(ids, GroupLayout::Compact);
   const int64_t count = groups.count();
@@ -177,7 +177,8 @@ RankedRows rank_rows(const COO& coo) {
   const Backend& backend = backend_for(indices.device());
   backend.copy(coo.indices(), indices);
   const Tensor rows = select_row(indices, 0);
-  const Selection selection = select_keys({rows, {coo.shape()[0]}, {"indices[0]", rows.shape()}});
+  const SelectedKeys selection =
+      select_keys({rows, {coo.shape()[0]}, {"indices[0]", rows.shape()}});
   backend.copy(PlanAccess::keys(selection.plan), rows);
   return {selection.keys, indices};
 }
