@@ -6,6 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN keyfold ${sources})
 target_link_libraries(_core PRIVATE keyfold keyfold_options Python::NumPy)
+set_source_files_properties(runtime.cpp PROPERTIES
+  COMPILE_DEFINITIONS KEYFOLD_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION keyfold)

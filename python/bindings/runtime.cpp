@@ -35,6 +35,7 @@ void bind_runtime(nb::module_& module) {
         set_num_threads(static_cast<int>(threads));
       },
       nb::arg("n").none());
+  module.attr("version") = KEYFOLD_VERSION;
   module.def("get_num_threads", get_num_threads);
   module.def("info", [] { return describe(info()); });
   module.def("select_isa", [](const std::string& name) { cpu::select_isa(name); });

@@ -125,7 +125,7 @@ auto select(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows, Ar
                                   to_optional_dtype(dtype),
                                   to_invalid(invalid),
                                   call.optional_array(out, "out")};
-  const Selection selection = Invocation::unlocked(
+  const SelectedKeys selection = Invocation::unlocked(
       [&] { return select_segments(values, segments, count, reduction, options); });
   return std::tuple(selection.plan, selection.keys, selection.limit);
 }

@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from . import infer
+from . import _core, infer
 from ._count import bincount, int_bincount
 from ._cumulative import cumsum, cumulative
 from ._plan import Plan
@@ -56,7 +56,7 @@ __all__ = [
     "unsorted_segment_prod",
     "unsorted_segment_sum",
 ]
-__version__ = "0.1.0"
+__version__: str = _core.version
 
 
 def __getattr__(name: str) -> _ModuleType:
