@@ -8,6 +8,7 @@ import sysconfig
 import time
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ COMMON_WORDS = 1000
 WINDOW = 2
 REPEATS = 3
 
-Job = Callable[[], np.ndarray]
+Job = Callable[..., np.ndarray]
 
 
 def standard_library() -> list[Path]:
@@ -46,14 +47,14 @@ def read_words(paths: list[Path]) -> tuple[np.ndarray, list[str]]:
     return np.array(ids), list(numbers)
 
 
-def add_at(shape: tuple[int, ...], index: object, values: np.ndarray) -> np.ndarray:
-    out = np.zeros(shape, values.dtype)
-    np.add.at(out, index, values)
+def add_at(shape: tuple[int, ...], index: object, values: np.ndarray, dtype: str) -> np.ndarray:
+    out = np.zeros(shape, dtype)
+    np.add.at(out, index, values.astype(dtype, copy=False))
     return out
 
 
 def make_jobs(ids: np.ndarray, by_frequency: np.ndarray) -> dict[str, tuple[Job, Job]]:
-    """Return each job as keyfold and as NumPy do it."""
+    """Return each job as keyfold and as NumPy do it. NumPy's takes the type to sum in."""
     size = len(by_frequency)
     # Each occurrence contributes the random vector of the word before it.
     contexts = np.random.default_rng(0).random((size, WIDTH), np.float32)[np.roll(ids, 1)]
@@ -68,15 +69,15 @@ def make_jobs(ids: np.ndarray, by_frequency: np.ndarray) -> dict[str, tuple[Job,
     return {
         "count words": (
             lambda: kf.int_bincount(ids, 0, size),
-            lambda: np.bincount(ids, minlength=size),
+            lambda dtype: np.bincount(ids, minlength=size),
         ),
         "sum vectors": (
             lambda: kf.segment_reduce(contexts, ids, size),
-            lambda: add_at((size, WIDTH), ids, contexts),
+            lambda dtype: add_at((size, WIDTH), ids, contexts, dtype),
         ),
         "co-occurrence": (
             lambda: kf.scatter_nd(matrix, pairs, closeness, "add"),
-            lambda: add_at(matrix.shape, tuple(pairs.T), closeness),
+            lambda dtype: add_at(matrix.shape, tuple(pairs.T), closeness, dtype),
         ),
     }
 
@@ -114,13 +115,13 @@ def main() -> int:
 
     all_agree = True
     for name, (job, numpy_job) in make_jobs(ids, by_frequency).items():
-        expected, numpy_seconds = timed(numpy_job)
+        _, numpy_seconds = timed(partial(numpy_job, "float32"))
         kf.set_num_threads(1)
         alone = digest(job())
         kf.set_num_threads(threads)
         result, seconds = timed(job)
-        # Past 256 contributions NumPy's plain loop drifts, so it is only close.
-        agrees = alone == digest(result) and np.allclose(result, expected, rtol=1e-2)
+        # A plain float32 loop drifts on a common word, so the judge is a float64 one.
+        agrees = alone == digest(result) and np.allclose(result, numpy_job("float64"), rtol=1e-4)
         all_agree &= agrees
         print(
             f"{name:14}{seconds * 1e3:8.2f} ms{numpy_seconds * 1e3:8.2f} ms"

@@ -20,6 +20,12 @@ def test_words_are_counted(tmp_path, encoding):
     assert (done.returncode, done.stdout.count("same bits")) == (0, 3)
 
 
+def test_one_very_common_word_is_summed_right(tmp_path):
+    (tmp_path / "text").write_text("a " * 1200000)
+    done = demo(tmp_path / "text")
+    assert (done.returncode, done.stdout.count("same bits")) == (0, 3)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [(b"12 34", "no words"), ("Bär".encode("cp1252"), "not UTF-8"), (b"a\0b\0", "NUL bytes")],
