@@ -24,8 +24,8 @@ def test_a_run_is_saved_shown_and_drawn(tmp_path, capsys):
 
 
 def test_the_sweep_checks_its_results(capsys):
-    assert main(["bench", "w3-s100-*", "--suite", "sweep", *QUICK]) == 0
-    assert capsys.readouterr().out.count("| w3-s100-") == 3
+    assert main(["bench", "w3-s100-zipf-*", "--suite", "sweep", *QUICK]) == 0
+    assert capsys.readouterr().out.count("| w3-s100-zipf-") == 6
 
 
 def test_a_wrong_peer_is_listed_and_not_raced():

@@ -49,6 +49,8 @@ def measure_bandwidth(device: str, size: int) -> float:
     if device == "cuda":
         import torch
 
+        if not torch.cuda.is_available():
+            raise ValueError("this PyTorch cannot use the GPU; install a build with CUDA")
         on_gpu = torch.ones(size // 4, device="cuda")
         return size / time_calls({"read": lambda: on_gpu.sum().item()}, 0.2)["read"]
     threads = get_num_threads()

@@ -1,7 +1,11 @@
 """Widths, segment counts, distributions, reductions and types crossed, in search of cliffs."""
 
+import functools
+import importlib
 import itertools
 from collections.abc import Iterator
+
+import numpy as np
 
 import keyfold as kf
 
@@ -14,22 +18,15 @@ BY_DEFAULT = False
 _WIDTHS = (1, 2, 3, 8, 17, 64, 255, 2048)
 _SEGMENTS = (1, 100, 10**4, 10**6, 10**7)
 _DISTRIBUTIONS = ("uniform", "zipf", "sorted")
-_KINDS = tuple(itertools.product(("sum", "mean", "max"), ("float32", "bfloat16")))
+_REDUCTIONS = ("sum", "mean", "max")
 _MOST_ROWS = 4 * MI
 _MOST_ELEMENTS = 16 * MI
 _MOST_RESULT_ELEMENTS = 32 * MI
 
 
-def _case(
-    name: str, width: int, segments: int, ids_kind: str, reduce: str, dtype: str, n: int
-) -> Case:
-    ids = make_ids(ids_kind, n, segments)
-    x = make_values(n, width) if width > 1 else make_values(n)
-    if dtype == "bfloat16":
-        from ml_dtypes import bfloat16
-
-        x = x.astype(bfloat16)
-    tolerance = 1e-2 if dtype == "bfloat16" else 1e-3
+def _case(name: str, x: np.ndarray, ids: np.ndarray, segments: int, reduce: str) -> Case:
+    width = x.size // len(x)
+    tolerance = 1e-3 if x.dtype == np.float32 else 1e-2
     return Case(
         name,
         f"width {width}",
@@ -40,13 +37,22 @@ def _case(
     )
 
 
+def _values(n: int, width: int, dtype: str) -> np.ndarray:
+    x = make_values(n, width) if width > 1 else make_values(n)
+    return x if dtype == "float32" else x.astype(importlib.import_module("ml_dtypes").bfloat16)
+
+
 def cases(config: Config) -> Iterator[Case]:
-    """Yield every shape and distribution, with the reductions and types taking turns."""
-    grid = itertools.product(enumerate(_WIDTHS), enumerate(_SEGMENTS), enumerate(_DISTRIBUTIONS))
-    for (i, width), (j, segments), (k, ids_kind) in grid:
-        reduce, dtype = _KINDS[(i + j + 2 * k) % len(_KINDS)]
-        name = f"w{width}-s{segments}-{ids_kind}-{reduce}-{dtype}"
+    dtypes = ("float32", "bfloat16") if installed("ml_dtypes") else ("float32",)
+    values, keys = functools.lru_cache(len(dtypes))(_values), functools.lru_cache(1)(make_ids)
+    grid = itertools.product(_WIDTHS, _SEGMENTS, _DISTRIBUTIONS, _REDUCTIONS, dtypes)
+    for width, segments, distribution, reduce, dtype in grid:
+        name = f"w{width}-s{segments}-{distribution}-{reduce}-{dtype}"
         too_large = segments * width > _MOST_RESULT_ELEMENTS
-        if config.wants(name) and not too_large and (dtype == "float32" or installed("ml_dtypes")):
+        repeated = segments == 1 and distribution != "sorted"
+        if config.wants(name) and not too_large and not repeated:
             n = config.scaled(min(_MOST_ROWS, _MOST_ELEMENTS // width))
-            yield _case(name, width, config.scaled(segments), ids_kind, reduce, dtype, n)
+            scaled = config.scaled(segments)
+            yield _case(
+                name, values(n, width, dtype), keys(distribution, n, scaled), scaled, reduce
+            )
