@@ -21,7 +21,7 @@ pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
 install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev $(call pip_options,$(1))
 
 .PHONY: install test-build test demo bench sanitize-build sanitize fuzz lint format \
-  stress test-paddle wheel consumer clean
+  stress test-paddle wheel source-installs consumer clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
 	@echo "Building keyfold; the first time takes a few minutes"
@@ -72,14 +72,18 @@ format: .venv/group-lint
 	@clang-format -i $(CPP_FILES)
 	ruff format
 
-stress: test-build  ## Sizes past 2^32 elements; needs about 20 GB of memory
+stress: test-build  ## Sizes past 2^32 elements, and growth at ten times the usual size; needs 22 GB
 	pytest -q -m stress
+	python bench/growth.py
 
 test-paddle: test-build .venv/group-paddle  ## Printing, byte for byte against Paddle
 	pytest -q -m paddle
 
 wheel: .venv/group-build .venv/group-ship  ## An sdist and a wheel in dist/, tried in a new environment
 	scripts/wheel.sh $(call pip_options)
+
+source-installs: .venv/group-build .venv/group-ship  ## pip install from the sdist and from a git URL
+	scripts/source-installs.sh
 
 consumer: .venv/group-build  ## A C++ program against the installed CMake package
 	scripts/consumer.sh $(CMAKE_OPTIONS)

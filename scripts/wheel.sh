@@ -15,12 +15,5 @@ CCACHE_BASEDIR=$PWD/build/sdist pip wheel -q --no-deps --no-build-isolation -w b
 auditwheel repair --exclude libgomp.so.1 -w dist build/sdist/raw/*.whl 2>build/sdist/audit.log ||
   { cat build/sdist/audit.log; exit 1; }
 
-checkout=$PWD
-elsewhere=$(mktemp -d)
-trap 'rm -rf "$elsewhere"' EXIT
-cd "$elsewhere"
-python -m venv env
-env/bin/pip install -q "$checkout"/dist/*.whl
-env/bin/keyfold info
-env/bin/python "$checkout/examples/words.py" "$checkout"/docs/*.md
-ls -lh "$checkout/dist"
+scripts/try-install.sh "$PWD"/dist/*.whl
+ls -lh dist

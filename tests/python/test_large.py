@@ -1,14 +1,18 @@
 """Sizes past 2^31 and 2^32 elements (make stress). Zero pages and broadcasts keep memory modest."""
 
+import os
+
 import numpy as np
 import pytest
 
 import keyfold as kf
+from keyfold import _core
 from reference import assert_same
 
 pytestmark = pytest.mark.stress
 N = 2**32 + 9
 MARKS = np.array([4, 2**31 + 1, 2**32 + 6])
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def marked(values, dtype=np.uint8):
@@ -34,6 +38,62 @@ def test_long_segments():
     assert_same(plan.counts, [N - 5, 5])
     assert_same(kf.segment_reduce(x, plan, dtype="float32"), np.float32([5, 7]))
     assert_same(kf.segment_reduce(x, plan, reduce="argmax"), MARKS[1:])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_unsorted_ids_stream(threads):
+    kf.set_num_threads(threads)
+    ids = np.tile(np.arange(64, dtype=np.uint8), N // 64 + 1)[:N]
+    expected = np.zeros(64, np.float32)
+    expected[MARKS % 64] = [2, 3, 7]
+    assert_same(kf.segment_reduce(marked([2, 3, 7]), ids, 64, dtype="float32"), expected)
+
+
+def test_one_key_streams_more_blocks_than_a_cell_counts():
+    # Key 0 ends in its block 2^24, where the count of blocks wraps to zero.
+    ids = np.zeros(N + 2**24, np.uint8)
+    ids[: 2**24] = 1
+    x = np.zeros(len(ids), np.uint8)
+    x[MARKS + 2**24] = [2, 3, 7]
+    sums = kf.segment_reduce(x, ids, 2, dtype="float32")
+    assert_same(sums, np.float32([12, 0]))
+
+
+@pytest.mark.parametrize(("n", "bytes_per_id"), [(2**31 + 9, 10), (N, 18)])
+def test_unsorted_ids_are_grouped(n, bytes_per_id):
+    if n * bytes_per_id > MEMORY:
+        pytest.skip(f"needs {n * bytes_per_id / 1e9:.0f} GB of memory")
+    ids = np.zeros(n, np.uint8)
+    ids[[0, 5, -2]] = 1
+    plan = kf.Plan(ids, 2)
+    x = np.zeros(n, np.uint8)
+    x[[-2, -1]] = 9
+    assert_same(plan.counts, [n - 3, 3])
+    assert_same(kf.segment_reduce(x, plan, reduce="argmax"), [n - 1, n - 2])
+
+
+def test_the_last_of_many_updates_wins():
+    indices = marked([1, 1, 1])
+    result = kf.scatter_elements(np.uint8([5, 5, 5]), indices, marked([2, 3, 7]))
+    assert_same(result, np.uint8([0, 7, 5]))
+
+
+def test_dot_products():
+    x, one = marked([2, 3, 7], np.float32), np.ones((1, 1, 1, 1), np.float32)
+    row = x.reshape(1, 1, 1, N)
+    assert _core.dot(row, [0], row, [0], "float32").tolist() == [[62]]
+    many = _core.dot(one, np.zeros(N, np.uint8), x.reshape(1, N, 1, 1), None, "float32")
+    assert (many[MARKS, 0].tolist(), many.sum()) == ([2, 3, 7], 12)
+
+
+def test_fused_scans():
+    x = marked([2, 3, 7])
+    body = kf.fuse(lambda total, each: (total + each, total))
+    (last,), (before,) = kf.scan(body, [np.uint8(0)], [x])
+    assert (last, before[MARKS].tolist(), before[-1]) == (12, [0, 2, 5], 12)
+    del before
+    (wide,), _ = kf.scan(kf.fuse(lambda total, each: total + each), [x], [x[None]])
+    assert (wide[MARKS].tolist(), np.count_nonzero(wide)) == ([4, 6, 14], 3)
 
 
 def test_a_large_array_is_indexed_at_its_far_end():
