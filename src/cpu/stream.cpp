@@ -97,8 +97,9 @@ bool try_splitting(const Stream& stream, const Sample& sample) {
     return true;
   }
   const bool may_defer = stream.kernel.counts && has_short_counts(stream.ids);
-  if (may_defer && later_cells * kBlock * kIdsPerExtraValue <= n)
+  if (may_defer && later_cells * kBlock * kIdsPerExtraValue <= n) {
     return try_stream_shares(stream, n);
+  }
   const bool reuses_cells =
       limit * row_bytes <= stream.workers * kCachedBytesPerWorker && limit * kIdsPerReusedCell <= n;
   if (!dominated && (row_bytes <= kNarrowRowBytes || reuses_cells)) {

@@ -15,7 +15,6 @@ namespace keyfold::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kRound = 8;
-constexpr int64_t kTrialValues = 128;
 constexpr int64_t kRowBytesAhead = 3072;
 
 template <class T, int kLanes>
@@ -135,13 +134,14 @@ void consume_joined(const CellBatch& batch) {
 
   int64_t first = 0;
   if constexpr (!R::kOrdered && kLanes == 1 && !kPicked && std::is_floating_point_v<T>) {
-    // Once extremes have settled, a branch that is rarely taken is cheaper than an update.
+    // Once extremes have settled, a branch that is rarely taken is cheaper than an update. The
+    // batch's first values show whether they have.
     const auto is_beaten = [&](int64_t i) KEYFOLD_INLINED {
       const T so_far = table[keys[i]].sums[0];
       return R::kKind == Combine::Min ? so_far < values[i] : values[i] < so_far;
     };
     int64_t beaten = 0;
-    for (; first < std::min(batch.count / kRound, kTrialValues); ++first) {
+    for (; first < batch.count / kRound; ++first) {
       beaten += is_beaten(first) ? 1 : 0;
       take(first);
     }
@@ -228,7 +228,7 @@ CellKernel joined_kernel() {
   using T = typename R::Value;
   constexpr bool kMayPick = kLanes * sizeof(T) > kSiftedRowBytes;
   return {.run = consume_joined<R, kLanes, false, kLargeTable>,
-          .run_picked = consume_joined<R, kLanes, kMayPick, kLargeTable>,
+          .run_picked = consume_joined<R, kLanes, kMayPick, true>,
           .large_table = kLargeTable,
           .counts = R::kOrdered,
           .lanes = kLanes,
@@ -239,7 +239,7 @@ CellKernel joined_kernel() {
 template <class R, int kPieceBytes, bool kLong, bool kLargeTable>
 CellKernel apart_kernel(int64_t width) {
   return {.run = consume_apart<R, kPieceBytes, kLong, false, kLargeTable>,
-          .run_picked = consume_apart<R, kPieceBytes, kLong, true, kLargeTable>,
+          .run_picked = consume_apart<R, kPieceBytes, kLong, true, true>,
           .joined = false,
           .large_table = kLargeTable,
           .lanes = width,
@@ -264,7 +264,7 @@ CellKernel kernel_for(int64_t width) {
 
 /// The common reductions of floats are worth code for rows, on each instruction set.
 template <class R>
-constexpr bool kCommon = std::is_floating_point_v<typename R::Value>&& R::kKind != Combine::Prod;
+constexpr bool kCommon = R::kKind != Combine::Prod&& std::is_floating_point_v<typename R::Value>;
 
 CellKernel common_kernel(Combine combine, DType accumulator, int64_t width, bool large_table) {
   return visit_reduction(combine, accumulator, [&]<class R>() -> CellKernel {

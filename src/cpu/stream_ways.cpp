@@ -91,9 +91,21 @@ Scratch<uint32_t> count_before_shares(const Ids& ids, int workers) {
 int64_t expected_deferred(const uint32_t* before, int64_t limit, int workers, int64_t n) {
   int64_t streamed = n / workers;
   for (int64_t i = limit; i < workers * limit; ++i) {
-    streamed += std::max<int64_t>(before[i] - before[i - limit] - -before[i] % kBlock, 0);
+    const int64_t left_in_block = -before[i] % kBlock;
+    streamed += std::max<int64_t>(before[i] - before[i - limit] - left_in_block, 0);
   }
   return n - streamed;
+}
+
+/// Every `step`th of the deferred keys, ascending.
+std::vector<uint32_t> sample_deferred(const std::deque<Feeder>& feeders, int64_t step) {
+  std::vector<uint32_t> sample;
+  for (const Feeder& feeder : feeders) {
+    const std::vector<uint32_t>& keys = feeder.deferred().keys;
+    for (int64_t i = 0; i < std::ssize(keys); i += step) sample.push_back(keys[i]);
+  }
+  std::sort(sample.begin(), sample.end());
+  return sample;
 }
 
 }  // namespace
@@ -157,14 +169,14 @@ void stream_and_merge(const Stream& stream) {
     tables[worker].reset(0, tables[worker].limit(), worker == 0);
     Feeder(stream.fold, stream.ids, stream.kernel, tables[worker]).feed(begin, end);
   });
-  parallel_ranges(workers_for_table(tables[0]), ids.rule.limit,
-                  [&](int, int64_t first, int64_t last) {
-                    Feeder feeder(stream.fold, stream.ids, stream.kernel, tables[0]);
-                    for (size_t other = 1; other < tables.size(); ++other) {
-                      feeder.merge(tables[other], KeyRange::between(first, last));
-                    }
-                    tables[0].store(first, last);
-                  });
+  const int mergers = workers_for_table(tables[0]);
+  parallel_ranges(mergers, ids.rule.limit, [&](int, int64_t first, int64_t last) {
+    Feeder feeder(stream.fold, stream.ids, stream.kernel, tables[0]);
+    for (size_t other = 1; other < tables.size(); ++other) {
+      feeder.merge(tables[other], KeyRange::between(first, last));
+    }
+    tables[0].store(first, last);
+  });
 }
 
 bool try_stream_shares(const Stream& stream, int64_t most_deferred) {
@@ -188,17 +200,10 @@ bool try_stream_shares(const Stream& stream, int64_t most_deferred) {
   });
 
   int64_t deferred = 0;
-  std::vector<uint32_t> sample;
   for (const Feeder& feeder : feeders) deferred += std::ssize(feeder.deferred().keys);
-  for (const Feeder& feeder : feeders) {
-    const std::vector<uint32_t>& list = feeder.deferred().keys;
-    for (size_t i = 0; i < list.size(); i += deferred / kDeferredSampleSize + 1) {
-      sample.push_back(list[i]);
-    }
-  }
-  std::sort(sample.begin(), sample.end());
-  finish_by_ranges(stream, table, feeders[0].log(),
-                   workers_for(deferred * (table.row_bytes() + 16), kRowBytesPerWorker), sample,
+  const int finishers = workers_for(deferred * (table.row_bytes() + 16), kRowBytesPerWorker);
+  finish_by_ranges(stream, table, feeders[0].log(), finishers,
+                   sample_deferred(feeders, deferred / kDeferredSampleSize + 1),
                    [&](Feeder& feeder, KeyRange range) {
                      for (int next = 1; next < workers; ++next) {
                        feeder.continue_with(feeders[next], range);

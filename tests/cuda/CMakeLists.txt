@@ -9,7 +9,8 @@ target_link_libraries(keyfold_simulated_objects PUBLIC keyfold_options ${CMAKE_D
 target_compile_definitions(keyfold_simulated_objects PRIVATE KEYFOLD_CUDA_TARGETS="simulated")
 # Kernels read one buffer as several types, which nvcc allows.
 target_compile_options(keyfold_simulated_objects PRIVATE
-  -Og -fno-strict-aliasing -Wno-unknown-pragmas)
+  -Og -fno-strict-aliasing -Wno-unknown-pragmas
+  "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-unused-const-variable>")
 
 # Tests in this folder compare a GPU with the CPU. Those in simulated/ also watch the simulator.
 file(GLOB any_gpu CONFIGURE_DEPENDS *.cpp)

@@ -57,7 +57,8 @@ class Choices {
   /// Each axis is contiguous, reversed or broadcast.
   Tensor tensor(const Shape& shape, DType dtype) {
     const Tensor numbers = Tensor::empty(shape, DType::Int64);
-    const int64_t odd_one = number();
+    // As a uint32, -1 would be a valid id that asks for gigabytes.
+    const int64_t odd_one = dtype == DType::UInt32 ? number() & 0xffff : number();
     const int step = below(3);
     for (int64_t i = 0; i < numbers.size(); ++i)
       numbers.data<int64_t>()[i] = i == 1 ? odd_one : i * step % 3;

@@ -141,7 +141,15 @@ def test_refusals_under_a_memory_cap_lose_and_leak_nothing():
 
 
 @pytest.mark.parametrize(("width", "segments"), [(1, 500000), (24, 20000), (24, 300000)])
-def test_scratch_stays_within_its_bound(width, segments):
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x, ids, len(x), rows=ids, weights=weights",
+        "many, ids, len(x), 'max'",
+        "many, skewed, len(x)",
+    ],
+)
+def test_scratch_stays_within_its_bound(width, segments, call):
     n, threads = 4_000_000, 4
     output = run(f"""
         import re
@@ -153,8 +161,10 @@ def test_scratch_stays_within_its_bound(width, segments):
         kf.set_num_threads({threads})
         ids = np.random.default_rng(0).integers(0, {segments}, {n})
         x, weights = np.ones(({segments}, {width}), np.float32), np.ones({n}, np.float32)
+        many, skewed = np.broadcast_to(x[0], ({n}, {width})), {segments} // (ids + 2)
+        open("/proc/self/clear_refs", "w").write("5")
         before = kilobytes("VmRSS")
-        result = kf.segment_reduce(x, ids, {segments}, rows=ids, weights=weights)
+        result = kf.segment_reduce({call})
         print((kilobytes("VmHWM") - before) * 1024 - result.nbytes)
         """)
     page_rounding = 8 << 20
