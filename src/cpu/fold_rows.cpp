@@ -17,6 +17,7 @@ constexpr int kPanelVectors = 8;
 // Rows wider than a panel are taken this many at a time, so that each is read front to back.
 constexpr int32_t kRowsPerSweep = 8;
 constexpr int64_t kBytesAhead = 4096;
+constexpr int64_t kPageBytes = 4096;
 
 template <class R, class In, bool kWeighted>
 struct Kernel {
@@ -85,10 +86,13 @@ struct Kernel {
     const hn::ScalableTag<T> d;
     constexpr int64_t kFull = kPanelVectors * hn::MaxLanes(d);
     const int64_t ahead = rows_ahead(batch);
+    // Several rows of one page, read side by side, look like no stream to the processor.
+    const bool share_pages = batch.contiguous && batch.depth * int64_t{sizeof(In)} < kPageBytes;
+    const int32_t rows = share_pages ? 1 : kRowsPerSweep;
     for (int64_t r = 0; r < batch.run_count; ++r) {
       const int32_t end = batch.runs[r].end;
       for (Run sweep = batch.runs[r]; sweep.begin < end; sweep.begin = sweep.end) {
-        sweep.end = std::min(sweep.begin + kRowsPerSweep, end);
+        sweep.end = std::min(sweep.begin + rows, end);
         for (int64_t head = 0, column = 0; head < batch.heads; ++head) {
           for (int64_t left = batch.depth, width = 0; left > 0; left -= width, column += width) {
             // No panel may be narrower than half, the last one included.

@@ -20,7 +20,9 @@ constexpr int64_t kCachedBytesPerWorker = 2 << 20;
 constexpr int64_t kIdsPerReusedCell = 8;
 // Below this size a Plan's gather stays in the cache too.
 constexpr int64_t kLargeInputBytes = 1 << 20;
-constexpr int64_t kSampleSize = 512;
+// Sampling a key costs as much as folding tens of values, so short inputs get small samples.
+constexpr int64_t kLargestSample = 512;
+constexpr int64_t kIdsPerSampledKey = 128;
 // Sorted ids are faster as groups once the average segment is this long.
 constexpr int64_t kLongRun = 16;
 // Splitting the input costs work for each key and worker: a merge, or up to a block deferred.
@@ -30,10 +32,11 @@ constexpr int64_t kIdsPerExtraValue = 8;
 /// Keys from all over the input.
 class Sample {
  public:
-  explicit Sample(const Ids& ids) : keys_(kSampleSize) {
+  explicit Sample(const Ids& ids)
+      : size_(std::min(ids.values.size() / kIdsPerSampledKey, kLargestSample)), keys_(size_) {
     const KeyReader<uint32_t> reader(ids);
-    const int64_t step = ids.values.size() / kSampleSize;
-    for (int64_t i = 0; i < kSampleSize; ++i) {
+    const int64_t step = ids.values.size() / size_;
+    for (int64_t i = 0; i < size_; ++i) {
       // Off the grid, so that ids with a period are not all met in one phase.
       reader.read(i * step + i * i * 7919 % step, 1, &keys_[i]);
     }
@@ -45,7 +48,7 @@ class Sample {
   /// Ascending, without the dropped ones.
   const std::vector<uint32_t>& keys() const { return keys_; }
   bool was_in_order() const { return was_in_order_; }
-  bool has_dropped() const { return std::ssize(keys_) < kSampleSize; }
+  bool has_dropped() const { return std::ssize(keys_) < size_; }
 
   /// Whether one key has so many of the values that its owner would be left working alone.
   bool has_dominant_key(int workers) const {
@@ -63,6 +66,7 @@ class Sample {
     return found;
   }
 
+  int64_t size_;
   std::vector<uint32_t> keys_;
   bool was_in_order_;
 };

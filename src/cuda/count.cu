@@ -34,7 +34,7 @@ struct Totals {
 /// Block b counts the keys of slice b % slices among its share of the ids.
 struct CountInSlices {
   static constexpr int kThreads = kCountThreads;
-  static constexpr int kResident = 1;
+  [[maybe_unused]] static constexpr int kResident = 1;
   Keys keys;
   int64_t size;
   unsigned slices;
@@ -68,7 +68,7 @@ struct CountInSlices {
 /// Each shared counter goes to the first key that hashes to it. Other keys count in global memory.
 struct CountHotKeysApart {
   static constexpr int kThreads = kCountThreads;
-  static constexpr int kResident = 1;
+  [[maybe_unused]] static constexpr int kResident = 1;
   static constexpr int kCounters = 1 << tuning::kHotKeyBits;
   static constexpr Counter kUnclaimed = ~Counter{0};
   static constexpr Counter kGoldenRatio = 0x9e3779b97f4a7c15;

@@ -10,7 +10,7 @@ target_compile_definitions(keyfold_simulated_objects PRIVATE KEYFOLD_CUDA_TARGET
 # Kernels read one buffer as several types, which nvcc allows.
 target_compile_options(keyfold_simulated_objects PRIVATE
   -Og -fno-strict-aliasing -Wno-unknown-pragmas
-  "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-unused-const-variable>")
+  $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 # Tests in this folder compare a GPU with the CPU. Those in simulated/ also watch the simulator.
 file(GLOB any_gpu CONFIGURE_DEPENDS *.cpp)

@@ -103,6 +103,10 @@ def test_every_width(ops, isa, dtype):
             assert_same(ops.segment_reduce(x, plan, None, reduce), expected)
             if width < 20:
                 assert_same(ops.segment_reduce(x, ids, 5, reduce), expected)
+        in_order = np.sort(ids)
+        assert_same(
+            ops.segment_reduce(x, ops.Plan(in_order, 5)), reference.segment_reduce(x, in_order, 5)
+        )
         expected = reference.segment_reduce(x, ids, 5, weights=weights)
         assert_same(ops.segment_reduce(x, plan, weights=weights), expected)
 
