@@ -110,9 +110,11 @@ bool try_splitting(const Stream& stream, const Sample& sample) {
     stream_key_ranges(stream, sample.keys());
     return true;
   }
-  // A deferred value costs several that stream, and grouping costs less the wider the rows are.
-  return may_defer && sample.is_skewed() && later_cells * kIdsPerExtraValue <= n &&
-         try_stream_shares(stream, n / (row_bytes <= kNarrowRowBytes ? 2 : 5));
+  if (!may_defer || !sample.is_skewed() || later_cells * kIdsPerExtraValue > n) return false;
+  // A deferred value costs several that stream. Wide rows group so cheaply that few may be
+  // deferred, and that filling and copying a large table would cost more than streaming saves.
+  if (row_bytes <= kNarrowRowBytes) return try_stream_shares(stream, n / 2);
+  return (reuses_cells || can_fold_in_place(stream.fold)) && try_stream_shares(stream, n / 5);
 }
 
 /// Returns false where grouping is the better way or the only one.
