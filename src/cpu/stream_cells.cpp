@@ -226,9 +226,11 @@ void consume_apart(const CellBatch& batch) {
 template <class R, int kLanes, bool kLargeTable>
 CellKernel joined_kernel() {
   using T = typename R::Value;
-  constexpr bool kMayPick = kLanes * sizeof(T) > kSiftedRowBytes;
+  CellKernel::Run run_picked = nullptr;
+  if constexpr (kLanes * sizeof(T) > kSiftedRowBytes)
+    run_picked = consume_joined<R, kLanes, true, true>;
   return {.run = consume_joined<R, kLanes, false, kLargeTable>,
-          .run_picked = consume_joined<R, kLanes, kMayPick, true>,
+          .run_picked = run_picked,
           .large_table = kLargeTable,
           .counts = R::kOrdered,
           .lanes = kLanes,

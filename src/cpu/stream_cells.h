@@ -60,7 +60,7 @@ struct CellKernel {
   using Run = void (*)(const CellBatch& batch);
 
   Run run = nullptr;
-  Run run_picked = nullptr;
+  Run run_picked = nullptr;  ///< Null for rows of kSiftedRowBytes.
   bool joined = true;
   bool large_table = false;
   /// False if the order cannot matter. A state is then 1 once its key has occurred.

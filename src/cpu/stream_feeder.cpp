@@ -121,7 +121,7 @@ void Feeder::run_sifted(const Rows& source, int64_t length, CellBatch batch, Til
   const int64_t count = batch.count;
   if (count == 0) return;
   tile.end_at(count);
-  if (is_packed(source) && packed_.row_stride > kSiftedRowBytes &&
+  if (is_packed(source) && kernel_.run_picked != nullptr &&
       (kernel_.lanes == width_ || tile.words[count - 1] + 1 < length)) {
     batch.keys = tile.keys.data();
     batch.picks = tile.words.data();
