@@ -29,7 +29,7 @@ target_link_libraries(keyfold_objects PUBLIC keyfold_options keyfold_highway Ope
 target_compile_definitions(keyfold_objects PRIVATE KEYFOLD_VERSION="${PROJECT_VERSION}")
 # Its switch runs for each operation of each step, and hosts that guard against Spectre do not
 # predict indirect jumps.
-set_source_files_properties(src/cpu/step_links.cpp PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
+set_source_files_properties(src/cpu/scan/links.cpp PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
 
 add_library(keyfold SHARED)
 add_library(keyfold::keyfold ALIAS keyfold)

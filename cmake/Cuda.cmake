@@ -54,7 +54,7 @@ if(keyfold_with_cuda)
     list(APPEND flags --gpu-architecture=compute_80 --gpu-code=${targets})
   endif()
   target_compile_options(keyfold_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
-  set_source_files_properties(src/cuda/device.cpp PROPERTIES
+  set_source_files_properties(src/cuda/runtime/device.cpp PROPERTIES
     COMPILE_DEFINITIONS KEYFOLD_CUDA_TARGETS="${targets}")
 else()
   add_library(keyfold_cuda STATIC ${cuda_absent})

@@ -1,7 +1,7 @@
 #include "dlpack.h"
 
 #include "arrays.h"
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 
 namespace keyfold::python {
 namespace {

@@ -1,6 +1,6 @@
+#include "ops/gradients.h"
 #include "function.h"
 #include "invocation.h"
-#include "ops/dot.h"
 #include "tensor.h"
 
 namespace keyfold::python {

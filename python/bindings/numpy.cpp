@@ -4,7 +4,7 @@
 
 #include <numpy/arrayobject.h>
 
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 
 namespace keyfold::python {
 namespace {

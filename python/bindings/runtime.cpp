@@ -1,7 +1,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "cpu/isa.h"
+#include "cpu/runtime/isa.h"
 #include "invocation.h"
 
 namespace keyfold::python {

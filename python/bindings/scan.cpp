@@ -1,5 +1,5 @@
 // scan, its rule, and the programs of fused bodies.
-#include "ops/scan.h"
+#include "ops/scan/scan.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,7 +9,7 @@
 #include <chrono>
 
 #include "arrays.h"
-#include "core/program.h"
+#include "core/scan/program.h"
 #include "function.h"
 #include "invocation.h"
 #include "ops/call.h"

@@ -1,6 +1,6 @@
 #include "keyfold/scatter.h"
 
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 #include "function.h"
 #include "invocation.h"
 

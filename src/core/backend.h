@@ -5,9 +5,9 @@
 
 #include <optional>
 
-#include "core/dtypes.h"
-#include "core/ids.h"
-#include "core/terms.h"
+#include "core/arrays/dtypes.h"
+#include "core/arrays/ids.h"
+#include "core/reductions/terms.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold {
@@ -80,9 +80,9 @@ struct Softmax {
   Tensor out;  ///< Contiguous, of a float type.
 };
 
-struct Dot;     // core/dot.h
-struct Prefix;  // core/prefix.h
-struct Step;    // core/step.h
+struct Dot;     // core/reductions/dot.h
+struct Prefix;  // core/reductions/prefix.h
+struct Step;    // core/scan/scan.h
 
 class Backend {
  public:

@@ -1,6 +1,6 @@
-#include "cpu/convert.h"
 #include "cpu/kernels.h"
-#include "cpu/memory.h"
+#include "cpu/rows/convert.h"
+#include "cpu/runtime/memory.h"
 
 namespace keyfold::cpu {
 namespace {

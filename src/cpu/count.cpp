@@ -1,12 +1,12 @@
 // Counting: each worker fills a histogram of its own, straight from the ids.
 #include <utility>
 
-#include "cpu/convert.h"
 #include "cpu/kernels.h"
-#include "cpu/keys.h"
-#include "cpu/memory.h"
-#include "cpu/parallel.h"
-#include "cpu/prefetch.h"
+#include "cpu/keys/reader.h"
+#include "cpu/rows/convert.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/parallel.h"
+#include "cpu/runtime/prefetch.h"
 
 namespace keyfold::cpu {
 namespace {

@@ -1,21 +1,21 @@
-#include "core/dot.h"
+#include "core/reductions/dot.h"
 
 #include <array>
 #include <numeric>
 
-#include "cpu/convert.h"
 #include "cpu/kernels.h"
-#include "cpu/keys.h"
-#include "cpu/memory.h"
-#include "cpu/parallel.h"
-#include "cpu/prefetch.h"
+#include "cpu/keys/reader.h"
+#include "cpu/rows/convert.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/parallel.h"
+#include "cpu/runtime/prefetch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/dot.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/isa.h"
+#include "cpu/runtime/isa.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {

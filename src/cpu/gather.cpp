@@ -1,10 +1,10 @@
 // Kernels that visit positions in input order and read the row of each one's key.
 #include "cpu/kernels.h"
-#include "cpu/keys.h"
-#include "cpu/memory.h"
-#include "cpu/parallel.h"
-#include "cpu/rows.h"
-#include "cpu/tile_math.h"
+#include "cpu/keys/reader.h"
+#include "cpu/rows/rows.h"
+#include "cpu/rows/tile_math.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/parallel.h"
 
 namespace keyfold::cpu {
 namespace {

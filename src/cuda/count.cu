@@ -1,6 +1,6 @@
 // Counting in shared memory, where a hot key costs no more than any other.
 #include "cuda/kernels.h"
-#include "cuda/keys.h"
+#include "cuda/keys/reader.h"
 
 namespace keyfold::cuda {
 namespace {

@@ -1,10 +1,10 @@
 // A dot product for each team of lanes. The promised lanes are a warp's.
-#include "core/dot.h"
+#include "core/reductions/dot.h"
 
 #include <bit>
 
 #include "cuda/kernels.h"
-#include "cuda/keys.h"
+#include "cuda/keys/reader.h"
 
 namespace keyfold::cuda {
 namespace {

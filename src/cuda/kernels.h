@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/backend.h"
-#include "cuda/queue.h"
+#include "cuda/runtime/queue.h"
 
 namespace keyfold::cuda {
 

@@ -1,8 +1,8 @@
 // Gathers and assignments, which move rows without reading them.
-#include "cuda/group.h"
 #include "cuda/kernels.h"
-#include "cuda/keys.h"
-#include "cuda/words.h"
+#include "cuda/keys/group.h"
+#include "cuda/keys/reader.h"
+#include "cuda/rows/words.h"
 
 namespace keyfold::cuda {
 namespace {

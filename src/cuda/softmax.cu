@@ -1,5 +1,5 @@
 #include "cuda/kernels.h"
-#include "cuda/keys.h"
+#include "cuda/keys/reader.h"
 
 namespace keyfold::cuda {
 namespace {

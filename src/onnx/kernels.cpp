@@ -1,11 +1,11 @@
 #include "onnx/kernels.h"
 
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 #include "keyfold/cumulative.h"
 #include "keyfold/scatter.h"
 #include "onnx/mean.h"
 #include "ops/gather.h"
-#include "ops/scan.h"
+#include "ops/scan/scan.h"
 
 namespace keyfold::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/dtypes.h"
-#include "core/float_mode.h"
+#include "core/arrays/dtypes.h"
+#include "core/runtime/float_mode.h"
 #include "ops/call.h"
 
 namespace keyfold::onnx {

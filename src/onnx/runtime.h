@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/portable.h"
-#include "cpu/parallel.h"
+#include "cpu/runtime/parallel.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold::onnx {

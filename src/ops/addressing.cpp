@@ -1,6 +1,6 @@
 #include "ops/addressing.h"
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/call.h"
 #include "ops/segment_ids.h"
 

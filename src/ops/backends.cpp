@@ -1,7 +1,7 @@
 // The one place that knows which back ends exist.
-#include "cpu/isa.h"
 #include "cpu/kernels.h"
-#include "cpu/parallel.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/parallel.h"
 #include "cuda/entry.h"
 #include "keyfold/runtime.h"
 #include "ops/call.h"

@@ -1,6 +1,6 @@
 #include "ops/call.h"
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 
 namespace keyfold {
 

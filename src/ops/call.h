@@ -6,7 +6,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
-#include "core/float_mode.h"
+#include "core/runtime/float_mode.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold {

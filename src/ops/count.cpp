@@ -1,7 +1,7 @@
 // Histograms: their rules, and their lowering to a count or a fold.
 #include "keyfold/count.h"
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/addressing.h"
 #include "ops/call.h"
 #include "ops/rules.h"

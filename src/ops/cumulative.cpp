@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "core/layout.h"
-#include "core/prefix.h"
+#include "core/arrays/layout.h"
+#include "core/reductions/prefix.h"
 #include "ops/call.h"
 #include "ops/rules.h"
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "keyfold/cumulative.h"
 #include "ops/call.h"
 #include "ops/rules.h"

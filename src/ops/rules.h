@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <optional>
 
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 #include "keyfold/options.h"
 #include "keyfold/shape.h"
 

@@ -1,7 +1,7 @@
 // Scatters and gathers: find each index's key, then fold, assign or gather.
 #include "keyfold/scatter.h"
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/addressing.h"
 #include "ops/call.h"
 #include "ops/gather.h"

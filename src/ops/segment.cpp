@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/call.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"

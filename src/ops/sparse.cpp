@@ -1,7 +1,7 @@
 // Conversions between the sparse types, and segment_reduce with a sparse result.
 #include "ops/sparse.h"
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "keyfold/scatter.h"
 #include "ops/call.h"
 #include "ops/plan.h"

@@ -2,7 +2,7 @@
 #include <bit>
 #include <numeric>
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/call.h"
 #include "ops/plan.h"
 #include "ops/segment_ids.h"

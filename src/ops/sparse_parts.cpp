@@ -1,5 +1,5 @@
 // Making the sparse types from their parts.
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/call.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"

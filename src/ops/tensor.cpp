@@ -1,5 +1,5 @@
 // Tensor's members that allocate or copy.
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/call.h"
 
 namespace keyfold {

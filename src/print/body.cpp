@@ -2,9 +2,9 @@
 
 #include <new>
 
+#include "core/arrays/layout.h"
 #include "core/fail.h"
-#include "core/float_mode.h"
-#include "core/layout.h"
+#include "core/runtime/float_mode.h"
 #include "print/items.h"
 
 namespace keyfold::print {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/dtypes.h"
-#include "core/layout.h"
+#include "core/arrays/dtypes.h"
+#include "core/arrays/layout.h"
 
 namespace keyfold::print {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "ops/rules.h"
 
 namespace keyfold {

@@ -6,7 +6,7 @@
 #include <random>
 #include <span>
 
-#include "cpu/isa.h"
+#include "cpu/runtime/isa.h"
 #include "keyfold/keyfold.h"
 
 namespace keyfold {

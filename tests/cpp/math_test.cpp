@@ -1,4 +1,4 @@
-#include "core/math.h"
+#include "core/reductions/math.h"
 
 #include <gtest/gtest.h>
 

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <random>
 
-#include "core/layout.h"
-#include "core/program.h"
-#include "ops/scan.h"
+#include "core/arrays/layout.h"
+#include "core/scan/program.h"
+#include "ops/scan/scan.h"
 
 namespace keyfold {
 namespace {

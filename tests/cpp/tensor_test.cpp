@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "core/layout.h"
+#include "core/arrays/layout.h"
 #include "keyfold/error.h"
 #include "keyfold/tensor.h"
 

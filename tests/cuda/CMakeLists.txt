@@ -1,7 +1,7 @@
 # The CUDA back end's own sources, built by the host compiler against a simulated GPU.
 find_package(GTest REQUIRED)
 file(GLOB simulator_sources CONFIGURE_DEPENDS simulator/*.cpp)
-list(FILTER cuda_sources EXCLUDE REGEX step_module)  # The simulator has its own.
+list(FILTER cuda_sources EXCLUDE REGEX scan/module)  # The simulator has its own.
 add_library(keyfold_simulated_objects OBJECT ${cuda_sources} ${simulator_sources})
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 target_include_directories(keyfold_simulated_objects PUBLIC simulator/include)

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <random>
 
-#include "core/dot.h"
-#include "core/layout.h"
+#include "core/arrays/layout.h"
+#include "core/reductions/dot.h"
 #include "gpu.h"
 #include "keyfold/segment.h"
 #include "ops/call.h"

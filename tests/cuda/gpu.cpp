@@ -5,7 +5,7 @@
 #include <cstring>
 #include <random>
 
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 
 namespace keyfold {
 

@@ -1,7 +1,7 @@
 // Scatters, gathers and counts give the CPU's results and errors.
 #include "keyfold/scatter.h"
 
-#include "core/dtypes.h"
+#include "core/arrays/dtypes.h"
 #include "gpu.h"
 #include "keyfold/count.h"
 

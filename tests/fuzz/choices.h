@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "core/dtypes.h"
-#include "core/layout.h"
+#include "core/arrays/dtypes.h"
+#include "core/arrays/layout.h"
 #include "keyfold/keyfold.h"
 
 namespace keyfold::fuzz {

@@ -92,7 +92,7 @@ cumulative = Operator(
     shapes.cumulative,
 )
 
-# These three serve the gradients; src/ops/dot.h describes them.
+# These three serve the gradients; src/ops/gradients.h describes them.
 take = Operator("take(Tensor values, Tensor ids, int axis) -> Tensor", _kernel("take"), shapes.take)
 dot = Operator(
     "dot(Tensor a, Tensor a_ids, Tensor b, Tensor? b_ids, ScalarType dtype) -> Tensor",

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "cuda/fold_tree.h"
+#include "cuda/fold/tree.h"
 #include "gpu.h"
 #include "keyfold/scatter.h"
 #include "keyfold/segment.h"

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/float_mode.h"
+#include "core/runtime/float_mode.h"
 
 using Work = std::function<void()>;
 

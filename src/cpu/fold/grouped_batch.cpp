@@ -1,0 +1,292 @@
+#include "cpu/fold/grouped_batch.h"
+
+#include <numeric>
+
+#include "core/arrays/layout.h"
+#include "cpu/runtime/prefetch.h"
+
+namespace keyfold::cpu {
+namespace {
+
+constexpr int64_t kMostRows = 1024;
+constexpr int64_t kMostRuns = 256;
+constexpr int64_t kTileBytes = 16 << 10;
+// Chunks of columns, in bytes of accumulators. A prepared tile holds a whole block of such rows.
+constexpr int64_t kDirectChunkBytes = 8 << 10;
+constexpr int64_t kPreparedChunkBytes = 512;
+// Each head is a pass of its own over a block's rows, which a shallow one does not repay.
+constexpr int64_t kLeastDirectDepth = 4;
+constexpr int64_t kMostDirectHeads = 64;
+
+}  // namespace
+
+FoldSetup::FoldSetup(const Fold& given, const Groups& given_groups)
+    : fold(given),
+      groups(given_groups),
+      values(fold.values),
+      center(fold.center),
+      start(fold.start),
+      out(fold.out),
+      heads(fold.weights.has_storage() ? fold.weights.shape()[1] : 1),
+      depth(fold.out.shape()[2] / heads),
+      accumulator_bytes(itemsize(fold.accumulator)),
+      term_dtype(fold.term == Term::MatchPosition ? center.dtype : fold.accumulator),
+      load_value(converter(values.dtype, term_dtype)),
+      load_start(converter(out.dtype, fold.accumulator)),
+      store(converter(fold.accumulator, out.dtype)),
+      move(converter(out.dtype, out.dtype)) {
+  const bool weighted = fold.weights.has_storage();
+  const bool has_start = fold.start.has_storage();
+  reads_directly = fold.term == Term::Value && values.has_packed_columns() &&
+                   (heads == 1 || (depth >= kLeastDirectDepth && heads <= kMostDirectHeads)) &&
+                   row_kernel(fold.combine, fold.accumulator, values.dtype, weighted, 1) != nullptr;
+  writes_directly = fold.finish == Finish::None && out.dtype == fold.accumulator &&
+                    out.has_packed_columns() && (!has_start || start.has_packed_columns());
+  skips_empty =
+      has_start ? same_view(fold.start, fold.out) : fold.out_is_zero && fold.fill.is_zero();
+  chunk_width = std::min(heads * depth, (reads_directly ? kDirectChunkBytes : kPreparedChunkBytes) /
+                                            accumulator_bytes);
+}
+
+int64_t FoldSetup::chunk_count() const {
+  return depth > chunk_width ? heads * ceil_div(depth, chunk_width)
+                             : ceil_div(heads, chunk_width / depth);
+}
+
+Columns FoldSetup::chunk(int64_t outer, int64_t index) const {
+  if (depth > chunk_width) {
+    const int64_t per_head = ceil_div(depth, chunk_width);
+    const int64_t head = index / per_head;
+    const int64_t skipped = index % per_head * chunk_width;
+    return {outer, head * depth + skipped, head, 1, std::min(chunk_width, depth - skipped)};
+  }
+  const int64_t head = index * (chunk_width / depth);
+  return {outer, head * depth, head, std::min(chunk_width / depth, heads - head), depth};
+}
+
+BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
+  const int64_t row_bytes = setup.chunk_width * setup.accumulator_bytes;
+  const int64_t tile_rows = std::clamp<int64_t>(kTileBytes / row_bytes, 1, kMostRows);
+  usual_rows_ = setup.reads_directly ? kMostRows / (setup.heads > 1 ? 4 : 1) : 2 * tile_rows;
+  most_runs_ = setup.writes_directly ? kMostRuns : std::min(tile_rows, kMostRuns);
+  most_runs_ = std::min(most_runs_, setup.groups.size + 1);
+  const int64_t rows = most_rows_ = std::min(std::max(usual_rows_, kBlock), setup.groups.size);
+  const int64_t result_bytes = setup.writes_directly ? 0 : most_runs_ * row_bytes;
+  const int64_t tile_bytes = setup.reads_directly ? 0 : rows * row_bytes;
+  // The values are packed before they are converted, and may be wider than the accumulators.
+  const int64_t raw_bytes =
+      setup.reads_directly ? 0 : rows * setup.chunk_width * setup.values.item_bytes;
+  const int64_t weight_bytes =
+      setup.fold.weights.has_storage()
+          ? rows * std::min(setup.heads, setup.chunk_width) * setup.accumulator_bytes
+          : 0;
+
+  const auto lay_out = [&](std::byte* base) {
+    int64_t used = 0;
+    const auto take = [&]<class T>(T*& part, int64_t count) {
+      if (base != nullptr) part = reinterpret_cast<T*>(base + used);
+      used += ceil_div(count * int64_t{sizeof(T)}, kLineBytes) * kLineBytes;
+    };
+    take(runs_, most_runs_);
+    take(run_keys_, most_runs_);
+    take(result_keys_, most_runs_);
+    take(result_counts_, most_runs_);
+    take(positions_, rows + kMostRowsAhead);
+    take(offsets_, rows + kMostRowsAhead);
+    take(spaced_offsets_, rows + kMostRowsAhead);
+    take(results_, result_bytes);
+    take(weights_, weight_bytes);
+    take(tile_, tile_bytes);
+    take(operands_, std::max(tile_bytes, result_bytes));
+    take(spare_, std::max(tile_bytes, raw_bytes));
+    return used;
+  };
+  memory_ = allocate_memory(lay_out(nullptr), 1);
+  lay_out(static_cast<std::byte*>(memory_.get()));
+}
+
+void BatchFolder::begin(const Columns& columns) {
+  if (kernel_ == nullptr || columns.depth != columns_.depth || columns.heads != columns_.heads) {
+    const Fold& fold = setup_.fold;
+    kernel_ =
+        setup_.reads_directly
+            ? row_kernel(fold.combine, fold.accumulator, setup_.values.dtype,
+                         fold.weights.has_storage(), columns.depth)
+            : row_kernel(fold.combine, fold.accumulator, fold.accumulator, false, columns.width());
+  }
+  columns_ = columns;
+}
+
+const void* BatchFolder::load_start(int64_t key, std::byte* to) const {
+  if (setup_.start.data == nullptr) return nullptr;
+  setup_.load_start(row_of(setup_.start, key), setup_.start.column_stride, to,
+                    setup_.accumulator_bytes, columns_.width());
+  return to;
+}
+
+void BatchFolder::add_staged_segment(int64_t key, int64_t begin, int64_t end, int64_t count) {
+  std::byte* to = results_ + result_count_ * columns_.width() * setup_.accumulator_bytes;
+  result_keys_[result_count_] = key;
+  result_counts_[result_count_++] = count;
+  add_run(key, begin, end, load_start(key, to), to);
+}
+
+void BatchFolder::add_block(int64_t key, int64_t begin, int64_t end, bool is_first, std::byte* to) {
+  if (is_full(end)) flush();
+  add_run(key, begin, end, is_first ? load_start(key, to) : nullptr, to);
+}
+
+void BatchFolder::add_empty(int64_t key) const {
+  const Rows& out = setup_.out;
+  const int64_t width = columns_.width();
+  if (setup_.start.data != nullptr) {
+    setup_.move(row_of(setup_.start, key), setup_.start.column_stride, row_of(out, key),
+                out.column_stride, width);
+  } else if (width > 4 && out.has_packed_columns() && setup_.fold.fill.is_zero()) {
+    memset(row_of(out, key), 0, width * out.item_bytes);
+  } else {
+    setup_.move(setup_.fold.fill.bytes.data(), 0, row_of(out, key), out.column_stride, width);
+  }
+}
+
+/// Finds the position and the byte offset of n rows, and of those that will be prefetched.
+void BatchFolder::find_rows(int64_t n) {
+  const Groups& groups = setup_.groups;
+  const int64_t kept = groups.offsets.data<int64_t>()[groups.count()];
+  const int64_t known = std::min(n + kMostRowsAhead, kept - first_slot_);
+  int64_t* __restrict positions = positions_;
+  int64_t* __restrict offsets = offsets_;
+  if (!groups.order.has_storage()) {
+    std::iota(positions, positions + known, first_slot_);
+  } else if (groups.order.dtype() == DType::UInt32) {
+    std::copy_n(groups.order.data<uint32_t>() + first_slot_, known, positions);
+  } else {
+    std::copy_n(groups.order.data<int64_t>() + first_slot_, known, positions);
+  }
+
+  const int64_t row_stride = setup_.values.row_stride;
+  if (const Tensor& rows = setup_.fold.rows; rows.has_storage()) {
+    visit_integer(rows.dtype(), [&]<class Id>() {
+      const Id* ids = rows.data<Id>();
+      const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
+      for (int64_t i = 0; i < known; ++i) {
+        offsets[i] = static_cast<int64_t>(ids[positions[i] * step]) * row_stride;
+      }
+    });
+  } else {
+    for (int64_t i = 0; i < known; ++i) offsets[i] = positions[i] * row_stride;
+  }
+  std::fill(offsets + known, offsets + n + kMostRowsAhead, 0);
+}
+
+/// The offsets of rows that lie `stride` apart, which serve batch after batch.
+const int64_t* BatchFolder::evenly_spaced(int64_t stride) {
+  if (stride != spacing_) {
+    for (int64_t i = 0; i < most_rows_ + kMostRowsAhead; ++i) spaced_offsets_[i] = i * stride;
+    spacing_ = stride;
+  }
+  return spaced_offsets_;
+}
+
+/// Packs the weights of the chunk's heads. This uses up the positions.
+const std::byte* BatchFolder::pack_weights(int64_t n) {
+  const Tensor& weights = setup_.fold.weights;
+  const int64_t item_bytes = setup_.accumulator_bytes;
+  const Rows source =
+      packed_rows(weights.data(), weights.dtype(), item_bytes, setup_.heads * item_bytes);
+  if (!setup_.groups.order.has_storage() && columns_.heads == setup_.heads) {
+    return source.at(0, first_slot_);
+  }
+  for (int64_t i = 0; i < n; ++i) positions_[i] *= source.row_stride;
+  pack_rows(source, source.at(0, 0, columns_.first_head), positions_, n, columns_.heads, weights_);
+  return weights_;
+}
+
+/// Makes a packed tile of what the fold takes from each of n rows. This uses up the offsets.
+const std::byte* BatchFolder::prepare_terms(int64_t n) {
+  const Fold& fold = setup_.fold;
+  const Rows& values = setup_.values;
+  const int64_t width = columns_.width();
+  const int64_t item_bytes = itemsize(setup_.term_dtype);
+  const bool converts = values.dtype != setup_.term_dtype;
+  pack_rows(values, row_of(values, 0), offsets_, n, width, converts ? spare_ : tile_);
+  if (converts) setup_.load_value(spare_, values.item_bytes, tile_, item_bytes, n * width);
+
+  if (fold.weights.has_storage()) {
+    const std::byte* weights = pack_weights(n);
+    if (columns_.depth > 1) {
+      Rows repeated = packed_rows(weights, fold.accumulator, item_bytes, item_bytes);
+      repeated.column_stride = 0;
+      convert_rows(
+          converter(fold.accumulator, fold.accumulator), repeated,
+          packed_rows(operands_, fold.accumulator, item_bytes, columns_.depth * item_bytes),
+          n * columns_.heads, columns_.depth);
+      weights = operands_;
+    }
+    tile_function(TileOperation::Weigh, fold.accumulator)(tile_, weights, n * width);
+  }
+  if (fold.term == Term::Value) return tile_;
+
+  const Rows& center = setup_.center;
+  for (int64_t r = 0; r < run_count_; ++r) {
+    std::fill(offsets_ + runs_[r].begin, offsets_ + runs_[r].end, run_keys_[r] * center.row_stride);
+  }
+  pack_rows(center, row_of(center, 0), offsets_, n, width, operands_);
+  if (fold.term == Term::MatchPosition) {
+    match_positions(center.dtype, tile_, operands_, positions_, n, width,
+                    reinterpret_cast<int64_t*>(spare_));
+    return spare_;
+  }
+  const TileOperation operation =
+      fold.term == Term::ShiftedExp ? TileOperation::ShiftedExp : TileOperation::SquaredDeviation;
+  tile_function(operation, fold.accumulator)(tile_, operands_, n * width);
+  return tile_;
+}
+
+void BatchFolder::store_results() {
+  const Fold& fold = setup_.fold;
+  const int64_t width = columns_.width();
+  const int64_t item_bytes = setup_.accumulator_bytes;
+  const Rows results = packed_rows(results_, fold.accumulator, item_bytes, width * item_bytes);
+  if (fold.finish == Finish::Divide) {
+    divide_rows(results, result_counts_, fold.correction, result_count_, width);
+  } else if (fold.finish == Finish::ShiftedLog) {
+    const Rows& center = setup_.center;
+    for (int64_t i = 0; i < result_count_; ++i) offsets_[i] = result_keys_[i] * center.row_stride;
+    pack_rows(center, row_of(center, 0), offsets_, result_count_, width, operands_);
+    tile_function(TileOperation::ShiftedLog, fold.accumulator)(results_, operands_,
+                                                               result_count_ * width);
+  }
+  for (int64_t first = 0, last = 0; first < result_count_; first = last) {
+    const int64_t key = result_keys_[first];
+    while (last < result_count_ && result_keys_[last] - key == last - first) ++last;
+    convert_rows(setup_.store, starting_at(results, 0, first),
+                 starting_at(setup_.out, columns_.outer, key, columns_.first), last - first, width);
+  }
+}
+
+void BatchFolder::flush() {
+  if (run_count_ == 0) return;
+  const int64_t n = runs_[run_count_ - 1].end;
+  const bool in_order = setup_.reads_directly && !setup_.groups.order.has_storage() &&
+                        !setup_.fold.rows.has_storage() && !setup_.fold.weights.has_storage();
+  if (in_order) {
+    kernel_({row_of(setup_.values, first_slot_), evenly_spaced(setup_.values.row_stride), nullptr,
+             1, columns_.depth, runs_, run_count_,
+             setup_.values.row_stride == columns_.depth * setup_.values.item_bytes});
+  } else if (setup_.reads_directly) {
+    find_rows(n);
+    const void* weights = setup_.fold.weights.has_storage() ? pack_weights(n) : nullptr;
+    kernel_({row_of(setup_.values, 0), offsets_, weights, columns_.heads, columns_.depth, runs_,
+             run_count_});
+  } else {
+    find_rows(n);
+    const std::byte* terms = prepare_terms(n);
+    kernel_({terms, evenly_spaced(columns_.width() * setup_.accumulator_bytes), nullptr, 1,
+             columns_.width(), runs_, run_count_});
+  }
+  if (result_count_ > 0) store_results();
+  run_count_ = result_count_ = 0;
+}
+
+}  // namespace keyfold::cpu

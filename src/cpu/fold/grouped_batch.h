@@ -1,0 +1,106 @@
+// One worker's part of a fold over groups. It collects blocks into batches; for each batch it
+// finds the rows, prepares them if no kernel reads them as they are, folds, and stores.
+#pragma once
+
+#include "core/backend.h"
+#include "cpu/fold/grouped_rows.h"
+#include "cpu/rows/rows.h"
+#include "cpu/rows/tile_math.h"
+#include "cpu/runtime/memory.h"
+
+namespace keyfold::cpu {
+
+/// Neighbouring columns of one outer index: whole heads, or a part of one.
+struct Columns {
+  int64_t outer = 0;
+  int64_t first = 0;
+  int64_t first_head = 0;
+  int64_t heads = 1;
+  int64_t depth = 0;
+
+  int64_t width() const { return heads * depth; }
+};
+
+/// What the workers of one fold share: its arrays, and the choice of how to read and write them.
+struct FoldSetup {
+  FoldSetup(const Fold& fold, const Groups& groups);
+
+  /// The columns are handled in this many chunks for each outer index.
+  int64_t chunk_count() const;
+  Columns chunk(int64_t outer, int64_t index) const;
+
+  const Fold& fold;
+  const Groups& groups;
+  Rows values, center, start, out;
+  int64_t heads;
+  int64_t depth;
+  int64_t accumulator_bytes;
+  DType term_dtype;      ///< What values convert to before the term is applied.
+  bool reads_directly;   ///< A kernel takes the values and weights as they are.
+  bool writes_directly;  ///< A kernel's accumulators are the elements of `out`.
+  bool skips_empty;      ///< `out` already holds the result for a key that does not occur.
+  int64_t chunk_width;
+  Converter load_value, load_start, store, move;
+};
+
+class BatchFolder {
+ public:
+  /// Takes all the memory that it will need.
+  explicit BatchFolder(const FoldSetup& setup);
+
+  void begin(const Columns& columns);
+
+  /// Blocks come in order of their slots. This one is a whole segment that stands for `count`
+  /// contributions.
+  void add_segment(int64_t key, int64_t begin, int64_t end, int64_t count) {
+    if (is_full(end)) flush();
+    if (!setup_.writes_directly) return add_staged_segment(key, begin, end, count);
+    add_run(key, begin, end, setup_.start.data != nullptr ? row_of(setup_.start, key) : nullptr,
+            row_of(setup_.out, key));
+  }
+
+  /// One of several blocks of a segment, whose accumulators go to `to`.
+  void add_block(int64_t key, int64_t begin, int64_t end, bool is_first, std::byte* to);
+
+  void add_empty(int64_t key) const;
+  void flush();
+
+ private:
+  std::byte* row_of(const Rows& rows, int64_t key) const {
+    return rows.at(columns_.outer, key, columns_.first);
+  }
+  bool is_full(int64_t end) const {
+    return run_count_ == most_runs_ || (run_count_ > 0 && end - first_slot_ > usual_rows_);
+  }
+  void add_run(int64_t key, int64_t begin, int64_t end, const void* from, void* to) {
+    if (run_count_ == 0) first_slot_ = begin;
+    run_keys_[run_count_] = key;
+    runs_[run_count_++] = {static_cast<int32_t>(begin - first_slot_),
+                           static_cast<int32_t>(end - first_slot_), from, to};
+  }
+  void add_staged_segment(int64_t key, int64_t begin, int64_t end, int64_t count);
+  const void* load_start(int64_t key, std::byte* to) const;
+  void find_rows(int64_t n);
+  const int64_t* evenly_spaced(int64_t stride);
+  const std::byte* pack_weights(int64_t n);
+  const std::byte* prepare_terms(int64_t n);
+  void store_results();
+
+  const FoldSetup& setup_;
+  Columns columns_;
+  RowKernel kernel_ = nullptr;
+  int64_t usual_rows_;  ///< A batch holds this many rows, or one longer block.
+  int64_t most_rows_;
+  int64_t most_runs_;
+  std::optional<int64_t> spacing_;
+  int64_t first_slot_ = 0;
+  int64_t run_count_ = 0;
+  int64_t result_count_ = 0;
+
+  Memory memory_;
+  Run* runs_;
+  int64_t *run_keys_, *result_keys_, *result_counts_, *positions_, *offsets_, *spaced_offsets_;
+  std::byte *results_, *weights_, *tile_, *operands_, *spare_;
+};
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,309 @@
+#include "cpu/fold/table_cells.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/fold/table_cells.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/rows/combine-inl.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/prefetch.h"
+
+#define KEYFOLD_INLINED __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace keyfold::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kRound = 8;
+constexpr int64_t kRowBytesAhead = 3072;
+
+template <class T, int kLanes>
+struct Cell {
+  std::array<T, kLanes> sums;
+  CellState state;
+};
+
+template <class R, int kLanes, class T>
+HWY_INLINE void combine_lanes(T* sums, const T* row) {
+  if constexpr (std::is_floating_point_v<T>) {
+    const hn::CappedTag<T, kLanes> d;
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < kLanes; lane += hn::MaxLanes(d)) {
+      hn::StoreU(vector_apply<R>(hn::LoadU(d, sums + lane), hn::LoadU(d, row + lane)), d,
+                 sums + lane);
+    }
+  } else {
+    *sums = R::apply(*sums, *row);
+  }
+}
+
+/// Returns false, with the cell unchanged, if its block is full.
+template <class R, class T, int kLanes>
+HWY_INLINE bool try_combine(Cell<T, kLanes>& cell, const T* row) {
+  if constexpr (!R::kOrdered) {
+    cell.state = 1;
+    combine_lanes<R, kLanes>(cell.sums.data(), row);
+  } else if constexpr (std::is_same_v<R, Reduction<Combine::Sum, float>> && kLanes == 1) {
+    // The sum and its state share a register, which halves the loads and stores.
+    using Whole [[gnu::vector_size(16)]] = uint64_t;
+    using Words [[gnu::vector_size(16)]] = uint32_t;
+    using Floats [[gnu::vector_size(16)]] = float;
+    auto both = reinterpret_cast<Floats>(Whole{bit_cast<uint64_t>(cell), 0});
+    both[0] += *row;
+    const auto next = reinterpret_cast<Whole>(reinterpret_cast<Words>(both) + Words{0, 1, 0, 0})[0];
+    if (HWY_UNLIKELY((cell.state & kBlockIsFull) != 0)) return false;
+    memcpy(&cell, &next, sizeof(cell));
+  } else {
+    if (HWY_UNLIKELY((cell.state & kBlockIsFull) != 0)) return false;
+    ++cell.state;
+    combine_lanes<R, kLanes>(cell.sums.data(), row);
+  }
+  return true;
+}
+
+/// Prefetches upcoming memory evenly over the rounds of a batch, kLines in each.
+template <int kLines>
+class Fetcher {
+ public:
+  Fetcher(const Upcoming& upcoming, int64_t rounds)
+      : data_(upcoming.data),
+        step_(ceil_div(upcoming.bytes, std::max<int64_t>(rounds * kLines, 1))) {}
+
+  HWY_INLINE void advance() {
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; ++line, offset_ += step_) prefetch(data_, offset_);
+  }
+
+ private:
+  const std::byte* data_;
+  int64_t step_;
+  int64_t offset_ = 0;
+};
+
+/// Calls try_take(i) for the batch's values from `first` on. Where it finds a full cell, the
+/// handler is called, outside the inner loop so that the call costs that loop no registers.
+template <int kValueLines, bool kUnrolled, class TryTake>
+HWY_INLINE void take_all(const CellBatch& batch, int64_t first, TryTake try_take) {
+  const int64_t count = batch.count;
+  Fetcher<2> ids(batch.upcoming_ids, (count - first) / kRound);
+  Fetcher<kValueLines> values(batch.upcoming_values, (count - first) / kRound);
+  const auto take_until_full = [&](int64_t i) KEYFOLD_INLINED {
+    for (const int64_t last_round = count - kRound; i <= last_round; i += kRound) {
+      if constexpr (kUnrolled) {
+#pragma GCC unroll 8
+        for (int64_t lane = 0; lane < kRound; ++lane) {
+          if (HWY_UNLIKELY(!try_take(i + lane))) return i + lane;
+        }
+      } else {
+#pragma GCC unroll 1
+        for (int64_t each = i; each < i + kRound; ++each) {
+          if (HWY_UNLIKELY(!try_take(each))) return each;
+        }
+      }
+      ids.advance();
+      values.advance();
+    }
+    while (i < count && try_take(i)) ++i;
+    return i;
+  };
+  while ((first = take_until_full(first)) < count) {
+    if (batch.handler->on_full(batch.keys[first], first)) ++first;
+  }
+}
+
+template <class R, int kLanes, bool kPicked, bool kLargeTable>
+void consume_joined(const CellBatch& batch) {
+  using T = typename R::Value;
+  constexpr int kValueLines = ceil_div(2 * kRound * kLanes * int64_t{sizeof(T)}, kLineBytes);
+  auto* const table = reinterpret_cast<Cell<T, kLanes>*>(batch.table);
+  const uint32_t* const keys = batch.keys;
+  const uint32_t* const picks = batch.picks;
+  const auto* const values = reinterpret_cast<const T*>(batch.values);
+  const int64_t width = kLanes <= 2 ? kLanes : batch.width;
+  const auto fetch = [&](int64_t i) KEYFOLD_INLINED {
+    if constexpr (kLargeTable) {
+      prefetch(table + keys[i]);
+      if (sizeof(*table) > 16) prefetch(&table[keys[i]].state);
+    }
+  };
+  const auto take = [&](int64_t i) KEYFOLD_INLINED {
+    fetch(i + kCellsAhead);
+    return try_combine<R>(table[keys[i]], values + (kPicked ? picks[i] : i) * width);
+  };
+  for (int64_t i = 0; i < kCellsAhead; ++i) fetch(i);
+
+  int64_t first = 0;
+  if constexpr (!R::kOrdered && kLanes == 1 && !kPicked && std::is_floating_point_v<T>) {
+    // Once extremes have settled, a branch that is rarely taken is cheaper than an update. The
+    // batch's first values show whether they have.
+    const auto is_beaten = [&](int64_t i) KEYFOLD_INLINED {
+      const T so_far = table[keys[i]].sums[0];
+      return R::kKind == Combine::Min ? so_far < values[i] : values[i] < so_far;
+    };
+    int64_t beaten = 0;
+    for (; first < batch.count / kRound; ++first) {
+      beaten += is_beaten(first) ? 1 : 0;
+      take(first);
+    }
+    if (8 * beaten > 7 * first) {
+      return take_all<kValueLines, true>(batch, first, [&](int64_t i) KEYFOLD_INLINED {
+        fetch(i + kCellsAhead);
+        if (HWY_UNLIKELY(!is_beaten(i))) try_combine<R>(table[keys[i]], values + i);
+        return true;
+      });
+    }
+  }
+  take_all<kValueLines, true>(batch, first, take);
+}
+
+/// Combines a row in pieces of kPieceBytes: from the left, and a last one that ends at the right
+/// edge. That one may overlap, so it is computed first. Only a kLong row has more than two.
+template <class R, int kPieceBytes, bool kLong, class T>
+HWY_INLINE void combine_row(T* sums, const T* row, int64_t width) {
+  constexpr int kPiece = kPieceBytes / sizeof(T);
+  const hn::CappedTag<T, kPiece> d;
+  constexpr int kLanes = hn::MaxLanes(decltype(d)());
+  const int64_t last = width - kPiece;
+  hn::Vec<decltype(d)> right[kPiece / kLanes];
+#pragma GCC unroll 4
+  for (int k = 0; k < kPiece / kLanes; ++k) {
+    right[k] = vector_apply<R>(hn::LoadU(d, sums + last + k * kLanes),
+                               hn::LoadU(d, row + last + k * kLanes));
+  }
+  combine_lanes<R, kPiece>(sums, row);
+  for (int64_t column = kPiece; kLong && column < last; column += kPiece) {
+    combine_lanes<R, kPiece>(sums + column, row + column);
+  }
+#pragma GCC unroll 4
+  for (int k = 0; k < kPiece / kLanes; ++k) hn::StoreU(right[k], d, sums + last + k * kLanes);
+}
+
+template <class R, int kPieceBytes, bool kLong, bool kPicked, bool kLargeTable>
+void consume_apart(const CellBatch& batch) {
+  using T = typename R::Value;
+  auto* const table = reinterpret_cast<T*>(batch.table);
+  CellState* const states = batch.states;
+  const uint32_t* const slots = kLargeTable && !kPicked ? batch.slots : nullptr;
+  const uint32_t* const keys = batch.keys;
+  const uint32_t* const picks = batch.picks;
+  const auto* const values = reinterpret_cast<const T*>(batch.values);
+  const int64_t width = batch.width;
+  const int64_t bytes = width * int64_t{sizeof(T)};
+  const int64_t ahead =
+      kLong ? std::clamp<int64_t>(kRowBytesAhead / bytes, 4, kCellsAhead) : kCellsAhead;
+  const auto row_of = [&](uint32_t key) KEYFOLD_INLINED {
+    return table + (slots != nullptr ? slots[key] : key) * width;
+  };
+  const auto fetch_row = [&](const T* row) KEYFOLD_INLINED {
+    prefetch(row);
+    if constexpr (kPieceBytes == kLineBytes) prefetch(row, kLineBytes);
+    for (int64_t line = 2 * kLineBytes; kLong && line < bytes; line += kLineBytes) {
+      prefetch(row, line);
+    }
+    prefetch(row + width - 1);
+  };
+  const auto fetch = [&](int64_t i) KEYFOLD_INLINED {
+    if constexpr (kPicked) fetch_row(values + picks[i] * width);
+    if constexpr (kLargeTable) {
+      prefetch(states + keys[i]);
+      fetch_row(row_of(keys[i]));
+    }
+  };
+  for (int64_t i = 0; i < ahead; ++i) fetch(i);
+  // The processor fetches long rows in order better by itself.
+  constexpr int kValueLines = kPicked || kPieceBytes == kLineBytes ? 0 : kPieceBytes / 4;
+  take_all<kValueLines, false>(batch, 0, [&](int64_t i) KEYFOLD_INLINED {
+    fetch(i + ahead);
+    const uint32_t key = keys[i];
+    if (HWY_UNLIKELY((states[key] & kBlockIsFull) != 0)) return false;
+    ++states[key];
+    combine_row<R, kPieceBytes, kLong>(row_of(key), values + (kPicked ? picks[i] : i) * width,
+                                       width);
+    return true;
+  });
+}
+
+template <class R, int kLanes, bool kLargeTable>
+CellKernel joined_kernel() {
+  using T = typename R::Value;
+  CellKernel::Run run_picked = nullptr;
+  if constexpr (kLanes * sizeof(T) > kSiftedRowBytes)
+    run_picked = consume_joined<R, kLanes, true, true>;
+  return {.run = consume_joined<R, kLanes, false, kLargeTable>,
+          .run_picked = run_picked,
+          .large_table = kLargeTable,
+          .counts = R::kOrdered,
+          .lanes = kLanes,
+          .cell_bytes = sizeof(Cell<T, kLanes>),
+          .identity = Element::of(R::identity())};
+}
+
+template <class R, int kPieceBytes, bool kLong, bool kLargeTable>
+CellKernel apart_kernel(int64_t width) {
+  return {.run = consume_apart<R, kPieceBytes, kLong, false, kLargeTable>,
+          .run_picked = consume_apart<R, kPieceBytes, kLong, true, true>,
+          .joined = false,
+          .large_table = kLargeTable,
+          .lanes = width,
+          .cell_bytes = width * int64_t{sizeof(typename R::Value)},
+          .identity = Element::of(R::identity())};
+}
+
+template <class R, bool kLargeTable>
+CellKernel kernel_for(int64_t width) {
+  constexpr int64_t kItemBytes = sizeof(typename R::Value);
+  const int64_t bytes = width * kItemBytes;
+  if (width == 1) return joined_kernel<R, 1, kLargeTable>();
+  if (width == 2) return joined_kernel<R, 2, kLargeTable>();
+  if (bytes <= kWidestJoinedBytes) {
+    return joined_kernel<R, kWidestJoinedBytes / kItemBytes, kLargeTable>();
+  }
+  if (bytes <= 32) return apart_kernel<R, 16, false, kLargeTable>(width);
+  if (bytes <= 64) return apart_kernel<R, 32, false, kLargeTable>(width);
+  if (bytes <= 128) return apart_kernel<R, 64, false, kLargeTable>(width);
+  return apart_kernel<R, 64, true, kLargeTable>(width);
+}
+
+/// The common reductions of floats are worth code for rows, on each instruction set.
+template <class R>
+constexpr bool kCommon = R::kKind != Combine::Prod&& std::is_floating_point_v<typename R::Value>;
+
+CellKernel common_kernel(Combine combine, DType accumulator, int64_t width, bool large_table) {
+  return visit_reduction(combine, accumulator, [&]<class R>() -> CellKernel {
+    if constexpr (kCommon<R>) {
+      return large_table ? kernel_for<R, true>(width) : kernel_for<R, false>(width);
+    }
+    return {};
+  });
+}
+
+#if HWY_TARGET == HWY_STATIC_TARGET
+CellKernel scalar_kernel(Combine combine, DType accumulator) {
+  return visit_reduction(combine, accumulator, [&]<class R>() -> CellKernel {
+    if constexpr (!kCommon<R>) return joined_kernel<R, 1, true>();
+    return {};
+  });
+}
+#endif
+
+}  // namespace
+}  // namespace keyfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keyfold::cpu {
+namespace {
+
+HWY_EXPORT(common_kernel);
+
+}  // namespace
+
+CellKernel cell_kernel(Combine combine, DType accumulator, int64_t width, bool large_table) {
+  const CellKernel kernel =
+      KEYFOLD_DISPATCH(common_kernel)(combine, accumulator, width, large_table);
+  if (kernel.run != nullptr || width > 1) return kernel;
+  return HWY_STATIC_DISPATCH(scalar_kernel)(combine, accumulator);
+}
+
+}  // namespace keyfold::cpu
+#endif

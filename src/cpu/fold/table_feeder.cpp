@@ -1,0 +1,209 @@
+#include "cpu/fold/table_feeder.h"
+
+#include "cpu/runtime/prefetch.h"
+
+namespace keyfold::cpu {
+namespace {
+
+constexpr int64_t kTileBytes = 16 << 10;
+static_assert(kTileBytes >= kKeyTile * kWidestJoinedBytes, "short rows come in whole tiles");
+constexpr uint16_t kOpened = 0xffff;
+
+void aim(Upcoming& upcoming, const std::byte* data, int64_t stride, int64_t first, int64_t n) {
+  if (stride > 0 && stride <= kLineBytes) upcoming = {data + first * stride, n * stride};
+}
+
+}  // namespace
+
+/// A worker's buffers, which stay in its nearest caches.
+struct alignas(kLineBytes) Feeder::Tile {
+  std::array<uint32_t, kKeyTile + kCellsAhead> keys;
+  std::array<uint32_t, kKeyTile + kCellsAhead> words;
+  std::array<std::byte, kTileBytes + kLineBytes> values;
+  std::array<std::byte, kTileBytes> unconverted;
+
+  Sifted sifted() { return {keys.data(), words.data()}; }
+  void end_at(int64_t count) {
+    std::fill_n(&keys[count], kCellsAhead, count > 0 ? keys[0] : 0);
+    std::fill_n(&words[count], kCellsAhead, count > 0 ? words[0] : 0);
+  }
+};
+
+Feeder::Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, CellTable& table)
+    : ids_(ids),
+      kernel_(kernel),
+      table_(table),
+      reader_(ids),
+      values_(fold.values),
+      length_(fold.values.shape()[1]),
+      width_(fold.values.shape()[2]),
+      packed_(packed_rows(nullptr, fold.accumulator, itemsize(fold.accumulator),
+                          width_ * itemsize(fold.accumulator))),
+      most_copied_(std::min(
+          kKeyTile, kTileBytes / (width_ * std::max(values_.item_bytes, packed_.item_bytes)))) {}
+
+bool Feeder::is_packed(const Rows& source) const {
+  return source.dtype == packed_.dtype && source.has_packed_columns() &&
+         source.row_stride == packed_.row_stride;
+}
+
+const std::byte* Feeder::values_from(int64_t first, int64_t n, Tile& tile) const {
+  // A padded cell reads into the next row, which the last row of all does not have.
+  if (is_packed(values_) && (kernel_.lanes == width_ || first + n < length_)) {
+    return values_.at(0, first);
+  }
+  Rows copy = packed_;
+  copy.data = tile.values.data();
+  convert_rows(converter(values_.dtype, copy.dtype), starting_at(values_, 0, first), copy, n,
+               width_);
+  memset(copy.at(0, n), 0, kLineBytes);
+  return copy.data;
+}
+
+CellBatch Feeder::batch_before(int64_t first, int64_t n) {
+  CellBatch batch = table_.batch(this);
+  // Fetching nothing still needs an address: one that is not mapped is slow.
+  batch.upcoming_ids = batch.upcoming_values = {reinterpret_cast<const std::byte*>(this), 0};
+  if (first + n > length_) return batch;
+  aim(batch.upcoming_ids, ids_.values.data<std::byte>(), ids_.values.strides()[0], first, n);
+  aim(batch.upcoming_values, values_.data, values_.row_stride, first, n);
+  return batch;
+}
+
+void Feeder::feed(int64_t begin, int64_t end) {
+  Tile tile;
+  const int64_t step = is_packed(values_) ? kKeyTile : most_copied_;
+  for (int64_t first = begin; first < end; first += step) {
+    const int64_t n = std::min(step, end - first);
+    tile_position_ = first;
+    reader_.read(first, n, tile.keys.data());
+    std::fill_n(&tile.keys[n], kCellsAhead, tile.keys[0]);
+    CellBatch batch = batch_before(first + n, n);
+    batch.keys = tile.keys.data();
+    batch.values = values_from(first, n, tile);
+    batch.count = n;
+    kernel_.run(batch);
+  }
+}
+
+void Feeder::feed(KeyRange range) {
+  const int64_t id_bytes = itemsize(ids_.values.dtype());
+  const bool ids_are_keys = ids_.rule.low == 0 && ids_.values.strides()[0] == id_bytes;
+  const Sifter sift_ids = ids_are_keys ? sifter(ids_.values.dtype()) : nullptr;
+  const Sifter sift_keys = sifter(DType::UInt32);
+  const auto limit = static_cast<uint32_t>(table_.limit());
+  const bool sifts_values = packed_.row_stride == kSiftedRowBytes;
+  Tile tile;
+  std::array<uint32_t, kKeyTile> checked;
+  for (int64_t first = 0; first < length_; first += kKeyTile) {
+    const int64_t n = std::min(kKeyTile, length_ - first);
+    Unsifted from = {ids_.values.data<std::byte>() + first * ids_.values.strides()[0],
+                     sifts_values ? values_from(first, n, tile) : nullptr, n};
+    CellBatch batch = batch_before(first + n, n);
+    batch.count = sift_ids != nullptr ? sift_ids(from, limit, range, tile.sifted()) : -1;
+    if (batch.count < 0) {
+      reader_.read(first, n, checked.data());
+      from.ids = checked.data();
+      batch.count = sift_keys(from, limit + 1, range, tile.sifted());
+    }
+    if (sifts_values) {
+      tile.end_at(batch.count);
+      batch.keys = tile.keys.data();
+      batch.values = reinterpret_cast<const std::byte*>(tile.words.data());
+      kernel_.run(batch);
+    } else {
+      run_sifted(starting_at(values_, 0, first), length_ - first, batch, tile);
+    }
+  }
+}
+
+void Feeder::run_sifted(const Rows& source, int64_t length, CellBatch batch, Tile& tile) {
+  const int64_t count = batch.count;
+  if (count == 0) return;
+  tile.end_at(count);
+  if (is_packed(source) && kernel_.run_picked != nullptr &&
+      (kernel_.lanes == width_ || tile.words[count - 1] + 1 < length)) {
+    batch.keys = tile.keys.data();
+    batch.picks = tile.words.data();
+    batch.values = source.data;
+    return kernel_.run_picked(batch);
+  }
+  const bool converts = source.dtype != packed_.dtype;
+  std::array<int64_t, kKeyTile> offsets;
+  batch.values = tile.values.data();
+  for (int64_t first = 0; first < count; first += most_copied_) {
+    const int64_t n = batch.count = std::min(most_copied_, count - first);
+    for (int64_t i = 0; i < n; ++i) offsets[i] = tile.words[first + i] * source.row_stride;
+    pack_rows(source, source.data, offsets.data(), n, width_,
+              converts ? tile.unconverted.data() : tile.values.data());
+    if (converts) {
+      converter(source.dtype, packed_.dtype)(tile.unconverted.data(), source.item_bytes,
+                                             tile.values.data(), packed_.item_bytes, n * width_);
+    }
+    memset(&tile.values[n * packed_.row_stride], 0, kLineBytes);
+    batch.keys = &tile.keys[first];
+    kernel_.run(batch);
+  }
+}
+
+void Feeder::defer_open_blocks(const uint32_t* before) {
+  to_defer_.assign(table_.limit() + 1, kOpened);
+  for (int64_t key = 0; key < table_.limit(); ++key) {
+    to_defer_[key] = static_cast<uint16_t>(before[key] == 0 ? kBlock : -before[key] % kBlock);
+    table_.state(key) = kBlockIsFull;
+  }
+}
+
+void Feeder::continue_with(const Feeder& next, KeyRange range) {
+  const RowList& list = next.deferred_;
+  const Sifter sift = sifter(DType::UInt32);
+  Tile tile;
+  for (int64_t first = 0; first < std::ssize(list.keys); first += kKeyTile) {
+    const int64_t n = std::min(kKeyTile, std::ssize(list.keys) - first);
+    CellBatch batch = batch_before(0, 0);
+    batch.count = sift({&list.keys[first], &list.rows[first], n},
+                       static_cast<uint32_t>(table_.limit()), range, tile.sifted());
+    run_sifted(values_, length_, batch, tile);
+  }
+  for (const uint32_t key : next.opened_) {
+    if (!range.contains(key)) continue;
+    table_.close_block(key, log_);
+    memcpy(table_.cell(key), next.table_.cell(key), table_.row_bytes());
+    table_.state(key) += next.table_.state(key);
+  }
+  for (int64_t i = 0; i < std::ssize(next.log_.keys); ++i) {
+    if (!range.contains(next.log_.keys[i])) continue;
+    log_.push(next.log_.keys[i], &next.log_.rows[i * table_.row_bytes()], table_.row_bytes());
+  }
+}
+
+void Feeder::merge(const CellTable& other, KeyRange range) {
+  Tile tile;
+  for (uint32_t key = range.low; range.contains(key);) {
+    CellBatch batch = batch_before(0, 0);
+    for (; range.contains(key) && batch.count < kKeyTile; ++key) {
+      tile.keys[batch.count] = tile.words[batch.count] = key;
+      batch.count += other.state(key);
+    }
+    run_sifted(other.cells(), other.limit(), batch, tile);
+  }
+}
+
+bool Feeder::on_full(uint32_t key, int64_t index) {
+  if (key == table_.limit() && !table_.takes_dropped_values()) return true;
+  if (to_defer_.empty() || to_defer_[key] == kOpened) {
+    table_.close_block(key, log_);
+  } else if (to_defer_[key] == 0) {
+    to_defer_[key] = kOpened;
+    opened_.push_back(key);
+    table_.open(key);
+  } else {
+    --to_defer_[key];
+    deferred_.keys.push_back(key);
+    deferred_.rows.push_back(static_cast<uint32_t>(tile_position_ + index));
+    return true;
+  }
+  return false;
+}
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,67 @@
+// One worker's part of a streaming fold: it feeds positions, in input order, into a table.
+#pragma once
+
+#include "cpu/fold/table.h"
+#include "cpu/keys/filter.h"
+#include "cpu/keys/reader.h"
+
+namespace keyfold::cpu {
+
+/// Rows of some array, by number, with the keys that they are to be combined into.
+struct RowList {
+  std::vector<uint32_t> keys;
+  std::vector<uint32_t> rows;
+};
+
+class alignas(128) Feeder final : public FullCellHandler {
+ public:
+  Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, CellTable& table);
+
+  /// Takes the positions in [begin, end).
+  void feed(int64_t begin, int64_t end);
+  /// Takes all positions whose keys lie in `range`.
+  void feed(KeyRange range);
+
+  /// For a share of the input that has `before[key]` values ahead of it. Values of a key's first
+  /// block, or of one that an earlier share began, are deferred. The rest start in step.
+  void defer_open_blocks(const uint32_t* before);
+  const RowList& deferred() const { return deferred_; }
+
+  /// Continues this table's keys in `range` with a later share, which deferred its open blocks.
+  void continue_with(const Feeder& next, KeyRange range);
+
+  /// Combines another table's keys in `range` into this one, for a kernel that does not count.
+  void merge(const CellTable& other, KeyRange range);
+
+  KeyedRows& log() { return log_; }
+
+  bool on_full(uint32_t key, int64_t index) override;
+
+ private:
+  struct Tile;
+
+  bool is_packed(const Rows& source) const;
+  /// Accumulators for n positions from `first` on: the values themselves, or a copy in the tile.
+  const std::byte* values_from(int64_t first, int64_t n, Tile& tile) const;
+  /// A batch that fetches the n positions from `first` on, if there are that many.
+  CellBatch batch_before(int64_t first, int64_t n);
+  /// Runs a batch whose keys and row numbers are in the tile. The numbers ascend, below `length`.
+  void run_sifted(const Rows& source, int64_t length, CellBatch batch, Tile& tile);
+
+  const Ids& ids_;
+  const CellKernel& kernel_;
+  CellTable& table_;
+  KeyReader<uint32_t> reader_;
+  Rows values_;
+  int64_t length_;
+  int64_t width_;
+  Rows packed_;          ///< How kernels expect their values; it has no data.
+  int64_t most_copied_;  ///< So many rows fit in a tile.
+  int64_t tile_position_ = 0;
+  KeyedRows log_;
+  std::vector<uint16_t> to_defer_;
+  RowList deferred_;
+  std::vector<uint32_t> opened_;
+};
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,225 @@
+#include "cpu/fold/table_strategies.h"
+
+#include <deque>
+#include <utility>
+
+#include "core/arrays/layout.h"
+#include "cpu/fold/table_feeder.h"
+#include "cpu/kernels.h"
+#include "cpu/rows/convert.h"
+#include "cpu/runtime/parallel.h"
+
+namespace keyfold::cpu {
+namespace {
+
+// Workers' ranges of keys meet at multiples of this, so that they share no cache line.
+constexpr int64_t kKeyAlignment = 16;
+constexpr int64_t kDeferredSampleSize = 256;
+// More tasks balance better; fewer keep two workers from faulting in the same huge page.
+constexpr int64_t kWindowTasksPerWorker = 4;
+
+int workers_for_table(const CellTable& table) {
+  return workers_for(table.limit() * table.cells().row_stride, kRowBytesPerWorker);
+}
+
+void finish(const CellTable& table, const KeyedRows& log) {
+  table.fold_blocks(log);
+  parallel_ranges(workers_for_table(table), table.limit(),
+                  [&](int, int64_t first, int64_t last) { table.store(first, last); });
+}
+
+/// Calls feed(feeder, range) for ranges of keys that are cut where the sample is, and finishes the
+/// table. `log` holds the blocks that it has closed so far.
+template <class Feed>
+void finish_by_ranges(const Stream& stream, CellTable& table, KeyedRows& log, int workers,
+                      std::span<const uint32_t> sorted_sample, Feed feed) {
+  const auto cut = [&](int worker) -> int64_t {
+    if (worker == 0 || worker == workers) return worker == 0 ? 0 : table.limit();
+    const int64_t key = sorted_sample[part_begin(std::ssize(sorted_sample) - 1, workers, worker)];
+    return key / kKeyAlignment * kKeyAlignment;
+  };
+  std::vector<KeyedRows> logs(workers);
+  parallel(workers, [&](int worker) {
+    const KeyRange range = KeyRange::between(cut(worker), cut(worker + 1));
+    if (range.span == 0) return;
+    Feeder feeder(stream.fold, stream.ids, stream.kernel, table);
+    feed(feeder, range);
+    if (!log.keys.empty() || !feeder.log().keys.empty()) {
+      table.log_last_blocks(range.low, range.high(), feeder.log());
+    }
+    logs[worker] = std::move(feeder.log());
+  });
+  for (const KeyedRows& each : logs) log.append(each);
+  finish(table, log);
+}
+
+/// The first position whose key is at least `key`, if the ids are in order. Either way, a larger
+/// key never gives an earlier position.
+int64_t first_position_from(const KeyReader<uint32_t>& reader, int64_t n, int64_t key) {
+  int64_t low = 0;
+  for (int64_t high = n; low < high;) {
+    const int64_t middle = low + (high - low) / 2;
+    uint32_t found = 0;
+    reader.read(middle, 1, &found);
+    if (found < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+/// How often each key occurs before each worker's share.
+Scratch<uint32_t> count_before_shares(const Ids& ids, int workers) {
+  const int64_t n = ids.values.size();
+  const int64_t limit = ids.rule.limit;
+  Scratch<uint32_t> before(workers * limit, true);
+  // The last share need not be counted. With two workers that halves the pass, and both take part.
+  parallel(workers - 1, [&](int worker) {
+    const int64_t begin = part_begin(n, workers, worker);
+    Ids share = ids;
+    share.values = narrow(ids.values, 0, begin, part_begin(n, workers, worker + 1) - begin);
+    share.rule.drop_below = share.rule.drop_above = true;
+    count(share, Tensor::borrow(&before[(worker + 1) * limit], {limit}, DType::Int32));
+  });
+  for (int64_t i = limit; i < workers * limit; ++i) before[i] += before[i - limit];
+  return before;
+}
+
+/// Expects each share to be like the one before it.
+int64_t expected_deferred(const uint32_t* before, int64_t limit, int workers, int64_t n) {
+  int64_t streamed = n / workers;
+  for (int64_t i = limit; i < workers * limit; ++i) {
+    const int64_t left_in_block = -before[i] % kBlock;
+    streamed += std::max<int64_t>(before[i] - before[i - limit] - left_in_block, 0);
+  }
+  return n - streamed;
+}
+
+/// Every `step`th of the deferred keys, ascending.
+std::vector<uint32_t> sample_deferred(const std::deque<Feeder>& feeders, int64_t step) {
+  std::vector<uint32_t> sample;
+  for (const Feeder& feeder : feeders) {
+    const std::vector<uint32_t>& keys = feeder.deferred().keys;
+    for (int64_t i = 0; i < std::ssize(keys); i += step) sample.push_back(keys[i]);
+  }
+  std::sort(sample.begin(), sample.end());
+  return sample;
+}
+
+}  // namespace
+
+void stream_alone(const Stream& stream) {
+  CellTable table(stream.fold, stream.kernel);
+  table.reset(0, table.limit());
+  Feeder feeder(stream.fold, stream.ids, stream.kernel, table);
+  feeder.feed(0, stream.ids.values.size());
+  if (!feeder.log().keys.empty()) table.log_last_blocks(0, table.limit(), feeder.log());
+  finish(table, feeder.log());
+}
+
+bool try_stream_windows(const Stream& stream, std::span<const uint32_t> sorted_sample,
+                        int64_t keys) {
+  const KeyReader<uint32_t> reader(stream.ids);
+  const int64_t n = stream.ids.values.size();
+  const IdRule& rule = stream.ids.rule;
+  std::atomic<bool> in_order = true;
+  const auto fold_window = [&](int64_t low, int64_t span, int64_t begin, int64_t end) {
+    Fold fold = stream.fold;
+    fold.values = narrow(fold.values, 1, begin, end - begin);
+    fold.out = narrow(fold.out, 1, low, span);
+    if (fold.start.has_storage()) fold.start = narrow(fold.start, 1, low, span);
+    const Ids ids = {narrow(stream.ids.values, 0, begin, end - begin),
+                     {.limit = span, .low = rule.low + low},
+                     {.shape = {end - begin}}};
+    try {
+      stream_alone({fold, ids, stream.kernel, 1});
+    } catch (const IndexError&) {
+      in_order = false;
+    }
+  };
+  // Keys and positions both cost time, so neither may crowd into one task.
+  const int64_t parts = stream.workers * kWindowTasksPerWorker;
+  std::vector<int64_t> cuts = {0, rule.limit};
+  for (int64_t part = 1; part < parts; ++part) {
+    cuts.push_back(part_begin(rule.limit, parts, part));
+    cuts.push_back(sorted_sample[part_begin(std::ssize(sorted_sample) - 1, parts, part)]);
+  }
+  std::sort(cuts.begin(), cuts.end());
+  parallel_tasks(stream.workers, std::ssize(cuts) - 1, [&](int, int64_t task) {
+    const int64_t stop = cuts[task + 1];
+    int64_t begin = first_position_from(reader, n, cuts[task]);
+    for (int64_t low = cuts[task]; low < stop && in_order; low += keys) {
+      const int64_t high = std::min(low + keys, stop);
+      const int64_t end = high == rule.limit ? n : first_position_from(reader, n, high);
+      fold_window(low, high - low, std::exchange(begin, end), end);
+    }
+  });
+  if (!in_order && stream.fold.out_is_zero) fill(stream.fold.out, {});
+  return in_order;
+}
+
+void stream_and_merge(const Stream& stream) {
+  const Ids& ids = stream.ids;
+  const int workers = stream.workers;
+  std::deque<CellTable> tables;
+  for (int worker = 0; worker < workers; ++worker) tables.emplace_back(stream.fold, stream.kernel);
+  parallel_ranges(workers, ids.values.size(), [&](int worker, int64_t begin, int64_t end) {
+    tables[worker].reset(0, tables[worker].limit(), worker == 0);
+    Feeder(stream.fold, stream.ids, stream.kernel, tables[worker]).feed(begin, end);
+  });
+  const int mergers = workers_for_table(tables[0]);
+  parallel_ranges(mergers, ids.rule.limit, [&](int, int64_t first, int64_t last) {
+    Feeder feeder(stream.fold, stream.ids, stream.kernel, tables[0]);
+    for (size_t other = 1; other < tables.size(); ++other) {
+      feeder.merge(tables[other], KeyRange::between(first, last));
+    }
+    tables[0].store(first, last);
+  });
+}
+
+bool try_stream_shares(const Stream& stream, int64_t most_deferred) {
+  const int64_t n = stream.ids.values.size();
+  const int64_t limit = stream.ids.rule.limit;
+  const int workers = stream.workers;
+  const Scratch<uint32_t> before = count_before_shares(stream.ids, workers);
+  if (expected_deferred(before.data(), limit, workers, n) > most_deferred) return false;
+
+  std::deque<CellTable> tables;
+  std::deque<Feeder> feeders;
+  CellTable& table = tables.emplace_back(stream.fold, stream.kernel);
+  // Only a key with more than a block of values is opened in a later share.
+  while (std::ssize(tables) < workers) tables.emplace_back(stream.fold, stream.kernel, n / kBlock);
+  for (CellTable& each : tables) feeders.emplace_back(stream.fold, stream.ids, stream.kernel, each);
+  parallel_ranges(workers_for_table(table), limit,
+                  [&](int, int64_t first, int64_t last) { table.reset(first, last); });
+  parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
+    if (worker > 0) feeders[worker].defer_open_blocks(&before[worker * limit]);
+    feeders[worker].feed(begin, end);
+  });
+
+  int64_t deferred = 0;
+  for (const Feeder& feeder : feeders) deferred += std::ssize(feeder.deferred().keys);
+  const int finishers = workers_for(deferred * (table.row_bytes() + 16), kRowBytesPerWorker);
+  finish_by_ranges(stream, table, feeders[0].log(), finishers,
+                   sample_deferred(feeders, deferred / kDeferredSampleSize + 1),
+                   [&](Feeder& feeder, KeyRange range) {
+                     for (int next = 1; next < workers; ++next) {
+                       feeder.continue_with(feeders[next], range);
+                     }
+                   });
+  return true;
+}
+
+void stream_key_ranges(const Stream& stream, std::span<const uint32_t> sorted_sample) {
+  CellTable table(stream.fold, stream.kernel);
+  KeyedRows log;
+  finish_by_ranges(stream, table, log, stream.workers, sorted_sample,
+                   [&](Feeder& feeder, KeyRange range) {
+                     table.reset(range.low, range.high());
+                     feeder.feed(range);
+                   });
+}
+
+}  // namespace keyfold::cpu

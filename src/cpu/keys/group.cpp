@@ -1,0 +1,337 @@
+// Grouping: a stable sort of positions by key. One parallel pass deals them into buckets by their
+// high bits; each bucket, which fits in cache, is then finished by itself.
+#include <bit>
+#include <numeric>
+#include <utility>
+
+#include "cpu/kernels.h"
+#include "cpu/keys/groups.h"
+#include "cpu/keys/reader.h"
+#include "cpu/rows/convert.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/parallel.h"
+#include "cpu/runtime/prefetch.h"
+
+namespace keyfold::cpu {
+namespace {
+
+// Up to this many keys, each is a bucket of its own and one pass does it all.
+constexpr int kSinglePassBits = 16;
+constexpr int kMostBucketBits = 10;
+constexpr int kLeastEntriesPerBucketBits = 12;
+constexpr int kDigitBits = 11;
+constexpr int64_t kShortBucket = 48;
+constexpr int64_t kEntryBytesAhead = 1024;
+// With this many keys for each id, only those that occur are listed.
+constexpr int64_t kCompactKeysPerId = 8;
+
+int bits_for(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
+
+/// Calls store(i, next_slot(i)) for i below n, the slots of a whole tile first. A store whose
+/// address waits for a counter makes the processor hold back later reads of all the counters, and
+/// with few or skewed keys the interleaved loop is three times as slow.
+template <class Word, class NextSlot, class Store>
+void deal_by_tiles(int64_t n, NextSlot next_slot, Store store) {
+  std::array<Word, kKeyTile> slots;
+  for (int64_t first = 0; first < n; first += kKeyTile) {
+    const int64_t size = std::min(kKeyTile, n - first);
+    for (int64_t i = 0; i < size; ++i) slots[i] = static_cast<Word>(next_slot(first + i));
+    for (int64_t i = 0; i < size; ++i) store(first + i, slots[i]);
+  }
+}
+
+/// Finds the offsets of ids that are already in order, or returns false early.
+template <class Word>
+bool offsets_if_sorted(const Ids& ids, int64_t* offsets) {
+  const KeyReader<Word> reader(ids);
+  const int64_t n = ids.values.size();
+  const int64_t limit = ids.rule.limit;
+  const int workers = workers_for(n, kIdsPerWorker);
+  // Worker w writes the offsets of the keys above bounds[w], up to bounds[w + 1].
+  std::vector<Word> bounds(workers + 1, static_cast<Word>(limit));
+  bounds[0] = 0;
+  for (int worker = 1; worker < workers; ++worker) {
+    reader.read(part_begin(n, workers, worker) - 1, 1, &bounds[worker]);
+  }
+  std::array<Word, 16> head;
+  const int64_t head_size = std::min<int64_t>(n, head.size());
+  reader.read(0, head_size, head.data());
+  if (!std::is_sorted(head.begin(), head.begin() + head_size)) return false;
+  if (!std::is_sorted(bounds.begin(), bounds.end())) return false;
+
+  std::atomic<bool> sorted = true;
+  offsets[0] = 0;
+  parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
+    Word previous = bounds[worker];
+    for_each_key_tile(reader, begin, end, [&](int64_t first, int64_t size, const Word* keys) {
+      Word falls = keys[0] < previous || keys[size - 1] > bounds[worker + 1] ? 1 : 0;
+      for (int64_t i = 1; i < size; ++i) falls |= keys[i] < keys[i - 1] ? 1 : 0;
+      if (falls != 0) sorted = false;
+      if (!sorted) return false;
+      const Word last = keys[size - 1];
+      if (last == previous) return true;
+      // Without branches: mark where each key first occurs, and let absent keys take the next mark.
+      std::fill(offsets + previous + 1, offsets + last + 1, end);
+      const int64_t fresh = std::upper_bound(keys, keys + size, previous) - keys;
+      for (int64_t i = size - 1; i >= fresh; --i) offsets[keys[i]] = first + i;
+      int64_t next = end;
+      for (Word key = last; key > previous; --key)
+        offsets[key] = next = std::min(next, offsets[key]);
+      previous = last;
+      return true;
+    });
+    std::fill(offsets + previous + 1, offsets + bounds[worker + 1] + 1, end);
+  });
+  return sorted;
+}
+
+int bucket_bits_for(int64_t n) {
+  return std::clamp(bits_for(n) - kLeastEntriesPerBucketBits, 0, kMostBucketBits);
+}
+
+/// Keys run from 0 to `dropped`. Word holds a position, or the bits of a key below its bucket's.
+template <class Word, class Key = Word>
+class Sorter {
+ public:
+  Sorter(const Ids& ids, int64_t dropped, bool compact)
+      : size_(ids.values.size()), dropped_(dropped), keys_(allocate({size_}, kTypeOf<Key>)) {
+    const int key_bits = bits_for(dropped);
+    const int bucket_bits = bucket_bits_for(size_);
+    const bool single_pass = !compact && (dropped <= 1 << kSinglePassBits || bucket_bits < 4);
+    shift_ = single_pass ? 0 : std::max(key_bits - bucket_bits, compact ? 0 : 1);
+    buckets_ = (dropped >> shift_) + 1;
+    workers_ = workers_for(size_, std::max(kIdsPerWorker, buckets_ / 2));
+    count_buckets(ids);
+  }
+
+  /// Fills `offsets`, which has an entry for every key.
+  Groups dense(const Tensor& offsets, bool keeps_keys) {
+    const Tensor kept = keeps_keys ? keys_ : Tensor();
+    auto* starts = offsets.data<int64_t>();
+    if (shift_ == 0) {
+      assign_slots(starts);
+      const Tensor order = allocate({size_}, kTypeOf<Word>);
+      deal(order.data<Word>(), [](Word, Word position) { return position; });
+      return {size_, offsets, order, {}, kept};
+    }
+    deal_entries();
+    if (keeps_keys) keys_ = allocate({size_}, kTypeOf<Word>);
+    parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { place(bucket, starts); });
+    return {size_, offsets, keys_, {}, kept};
+  }
+
+  Groups compact() {
+    deal_entries();
+    std::vector<int64_t> firsts(buckets_ + 1);
+    parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { firsts[bucket] = sort(bucket); });
+    std::exclusive_scan(firsts.begin(), firsts.end(), firsts.begin(), int64_t{0});
+    const bool any_dropped =
+        starts_[buckets_ - 1] < size_ && entries_[size_ - 1].key == static_cast<Word>(dropped_);
+    const int64_t count = firsts.back() - (any_dropped ? 1 : 0);
+    const Tensor offsets = allocate({count + 1}, DType::Int64);
+    // Fresh pages cost as much as the sort, so the first array of keys becomes one of the results.
+    constexpr bool kOrderFits = sizeof(Key) == sizeof(Word);
+    const Tensor order = kOrderFits ? keys_ : allocate({size_}, kTypeOf<Word>);
+    const Tensor keys = kOrderFits ? allocate({firsts.back()}, DType::Int64) : keys_;
+    offsets.data<int64_t>()[count] = size_;
+    parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) {
+      int64_t group = firsts[bucket];
+      for (int64_t slot = starts_[bucket]; slot < starts_[bucket + 1]; ++slot) {
+        order.data<Word>()[slot] = entries_[slot].position;
+        if (slot > starts_[bucket] && entries_[slot].key == entries_[slot - 1].key) continue;
+        offsets.data<int64_t>()[group] = slot;
+        keys.data<int64_t>()[group++] = bucket << shift_ | static_cast<int64_t>(entries_[slot].key);
+      }
+    });
+    return {size_, offsets, order, keys.view({count}, keys.strides())};
+  }
+
+ private:
+  template <class T>
+  static constexpr DType kTypeOf = sizeof(T) == 4 ? DType::UInt32 : DType::Int64;
+
+  struct Entry {
+    Word key;
+    Word position;
+  };
+
+  Word* cursors(int worker) const { return cursors_.data() + worker * (buckets_ + 16); }
+
+  void count_buckets(const Ids& ids) {
+    const KeyReader<Key> reader(ids, static_cast<Key>(dropped_));
+    cursors_ = Scratch<Word>(workers_ * (buckets_ + 16));
+    parallel_ranges(workers_, size_, [&, shift = shift_](int worker, int64_t begin, int64_t end) {
+      Word* counts = cursors(worker);
+      std::fill_n(counts, buckets_, 0);
+      for (int64_t first = begin; first < end; first += kKeyTile) {
+        const int64_t n = std::min(kKeyTile, end - first);
+        Key* keys = keys_.data<Key>() + first;
+        reader.read(first, n, keys);
+        for (int64_t i = 0, by = shift; i < n; ++i) ++counts[keys[i] >> by];
+      }
+    });
+  }
+
+  /// Turns each worker's counts into its first slot in each bucket.
+  void assign_slots(int64_t* bucket_starts) {
+    Word next = 0;
+    for (int64_t bucket = 0; bucket < buckets_; ++bucket) {
+      bucket_starts[bucket] = static_cast<int64_t>(next);
+      for (int worker = 0; worker < workers_; ++worker) {
+        next += std::exchange(cursors(worker)[bucket], next);
+      }
+    }
+  }
+
+  template <class Item, class Make>
+  void deal(Item* items, Make make) {
+    parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
+      const Key* keys = keys_.data<Key>() + begin;
+      Word* slots = cursors(worker);
+      deal_by_tiles<Word>(
+          end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
+          [=](int64_t i, Word slot) {
+            prefetch(items + slot, kLineBytes);
+            items[slot] = make(static_cast<Word>(keys[i]), static_cast<Word>(begin + i));
+          });
+    });
+  }
+
+  /// After this the keys live in the entries, and their array is free to become the order.
+  void deal_entries() {
+    starts_.assign(buckets_ + 1, size_);
+    assign_slots(starts_.data());
+    entries_ = Scratch<Entry>(size_);
+    deal(entries_.data(), [](Word key, Word position) { return Entry{key, position}; });
+  }
+
+  /// A counting sort of one bucket, which counts in the bucket's own part of `offsets`.
+  void place(int64_t bucket, int64_t* offsets) {
+    const Entry* begin = entries_.data() + starts_[bucket];
+    const Entry* end = entries_.data() + starts_[bucket + 1];
+    int64_t* first = offsets + (bucket << shift_);
+    int64_t* last = offsets + std::min((bucket + 1) << shift_, dropped_ + 1);
+    std::fill(first, last, 0);
+    Word* order = keys_.data<Word>();
+    const Word* own_order = order + starts_[bucket];
+    for (int64_t line = 0; line < end - begin; line += 8) {
+      prefetch(begin + line, kEntryBytesAhead);
+      prefetch(own_order + line);
+      for (int64_t i = line; i < std::min(line + 8, end - begin); ++i) ++offsets[begin[i].key];
+    }
+    std::inclusive_scan(first, last, first, std::plus<>(), starts_[bucket]);
+    deal_by_tiles<Word>(
+        end - begin, [=](int64_t i) { return --offsets[end[-1 - i].key]; },
+        [=](int64_t i, Word slot) { order[slot] = end[-1 - i].position; });
+  }
+
+  /// Sorts one bucket's entries, and returns how many different keys it holds.
+  int64_t sort(int64_t bucket) {
+    Entry* entries = entries_.data() + starts_[bucket];
+    const int64_t n = starts_[bucket + 1] - starts_[bucket];
+    if (n == 0) return 0;
+    const auto before = [](const Entry& a, const Entry& b) {
+      return a.key != b.key ? a.key < b.key : a.position < b.position;
+    };
+    if (n <= kShortBucket) {
+      std::sort(entries, entries + n, before);
+    } else if (!std::is_sorted(entries, entries + n, before)) {
+      radix_sort(entries, n);
+    }
+    int64_t distinct = 1;
+    for (int64_t i = 1; i < n; ++i) distinct += entries[i].key != entries[i - 1].key ? 1 : 0;
+    return distinct;
+  }
+
+  /// Digits cover only bits in which the keys differ: packed coordinates have long constant runs.
+  static void radix_sort(Entry* entries, int64_t n) {
+    Word varying = 0;
+    for (int64_t i = 0; i < n; ++i) varying |= entries[i].key ^ entries[0].key;
+    const int widest = std::min(kDigitBits, bits_for(n));
+    const Scratch<Entry> spare(n);
+    Entry* from = entries;
+    Entry* to = spare.data();
+    std::array<Word, 1 << kDigitBits> slots;
+    for (; varying != 0; std::swap(from, to)) {
+      const int low = std::countr_zero(varying);
+      const int run = std::countr_one(varying >> low);
+      const auto bits = run < widest ? widest : ceil_div(run, ceil_div(run, widest));
+      const Word mask = (Word{1} << bits_for(varying >> low & ((Word{1} << bits) - 1))) - 1;
+      varying &= ~(mask << low);
+      std::fill_n(slots.begin(), mask + 1, 0);
+      for (int64_t i = 0; i < n; ++i) ++slots[from[i].key >> low & mask];
+      std::exclusive_scan(slots.begin(), slots.begin() + mask + 1, slots.begin(), Word{0});
+      deal_by_tiles<Word>(
+          n, [=, &slots](int64_t i) { return slots[from[i].key >> low & mask]++; },
+          [=](int64_t i, Word slot) { to[slot] = from[i]; });
+    }
+    if (from != entries) std::copy_n(from, n, entries);
+  }
+
+  int64_t size_;
+  int64_t dropped_;
+  Tensor keys_;
+  int shift_ = 0;
+  int64_t buckets_ = 0;
+  int workers_ = 1;
+  Scratch<Word> cursors_;
+  std::vector<int64_t> starts_;
+  Scratch<Entry> entries_;
+};
+
+template <class Word>
+Groups group_as(const Ids& ids, int64_t dropped, GroupLayout layout) {
+  if (layout == GroupLayout::Compact) return Sorter<Word>(ids, dropped, true).compact();
+  const Tensor offsets = allocate({dropped + 1}, DType::Int64);
+  if (offsets_if_sorted<Word>(ids, offsets.data<int64_t>())) return {ids.values.size(), offsets};
+  return Sorter<Word>(ids, dropped, false)
+      .dense(offsets, layout == GroupLayout::Kept && sizeof(Word) == 4);
+}
+
+}  // namespace
+
+Groups group(const Ids& ids, GroupLayout layout) {
+  const int64_t n = ids.values.size();
+  const bool compact =
+      layout == GroupLayout::Compact || ids.rule.limit / kCompactKeysPerId > n + kShortBucket;
+  const int64_t dropped = compact ? largest_key(ids) + 1 : ids.rule.limit;
+  if (compact && n <= highest<int32_t>() && dropped > highest<int32_t>() &&
+      bits_for(dropped) - bucket_bits_for(n) <= 32) {
+    return Sorter<uint32_t, uint64_t>(ids, dropped, true).compact();
+  }
+  if (compact) layout = GroupLayout::Compact;
+  return n <= highest<uint32_t>() && dropped <= highest<int32_t>()
+             ? group_as<uint32_t>(ids, dropped, layout)
+             : group_as<uint64_t>(ids, dropped, layout);
+}
+
+void group_sizes(const Groups& groups, const Tensor& sizes) {
+  if (groups.keys.has_storage()) fill(sizes, {});
+  const int64_t* offsets = groups.offsets.data<int64_t>();
+  for (int64_t each = 0; each < groups.count(); ++each) {
+    const int64_t size = offsets[each + 1] - offsets[each];
+    if (sizes.dtype() == DType::Int32) {
+      sizes.data<int32_t>()[key_of(groups, each)] = static_cast<int32_t>(size);
+    } else {
+      sizes.data<int64_t>()[key_of(groups, each)] = size;
+    }
+  }
+}
+
+Tensor ungroup(const Groups& groups) {
+  Tensor keys = allocate({groups.size}, DType::Int64);
+  const int64_t* offsets = groups.offsets.data<int64_t>();
+  const int workers = workers_for(groups.size, kIdsPerWorker);
+  parallel_ranges(workers, groups.size, [&](int, int64_t begin, int64_t end) {
+    int64_t each = std::upper_bound(offsets, offsets + groups.count() + 1, begin) - offsets - 1;
+    for (int64_t slot = begin; slot < end; ++each) {
+      const bool dropped = each == groups.count();
+      const int64_t stop = dropped ? end : std::min(end, offsets[each + 1]);
+      const int64_t key = dropped ? kDropped : key_of(groups, each);
+      for (; slot < stop; ++slot) keys.data<int64_t>()[position_at(groups, slot)] = key;
+    }
+  });
+  return keys;
+}
+
+}  // namespace keyfold::cpu

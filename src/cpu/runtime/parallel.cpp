@@ -1,0 +1,154 @@
+#include "cpu/runtime/parallel.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <fstream>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/runtime/float_mode.h"
+
+namespace keyfold::cpu {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+std::atomic<int> chosen_limit = 0;
+thread_local const PoolScope* current_pool = nullptr;
+thread_local bool inside_region = false;
+
+/// Whether this process is a fork that has not run exec, as Linux's flags tell.
+bool started_as_fork() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
+  unsigned flags = 0;
+  const char* after_name = status.c_str() + (status.rfind(')') + 1);
+  return std::sscanf(after_name, " %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+         (flags & kForkedWithoutExec) != 0;
+}
+
+// A child inherits OpenMP's record of its pool but not the threads, and would wait for them
+// forever. The pool may be another library's, from before this one was loaded.
+std::atomic<bool> forked = started_as_fork();
+const int kForkWatch = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+int initial_limit() {
+  const char* variable = std::getenv("KEYFOLD_NUM_THREADS");
+  if (variable == nullptr || *variable == '\0') return std::min(omp_get_max_threads(), kMaxThreads);
+  const std::string_view text = variable;
+  int threads = 0;
+  const auto parsed = std::from_chars(text.begin(), text.end(), threads);
+  if (parsed.ptr != text.end() || threads < 1 || threads > kMaxThreads) {
+    fail<ValueError>("KEYFOLD_NUM_THREADS is \"", text, "\"; use a number from 1 to ", kMaxThreads);
+  }
+  return threads;
+}
+
+/// One parallel call: gives each worker the caller's context, and keeps the first failure.
+class Region {
+ public:
+  Region(PoolScope::Work work, void* context) : work_(work), context_(context) {}
+
+  void run(int worker) noexcept {
+    const StandardFloatMode float_mode;
+    const OperatorName name(operator_name_);
+    const bool was_inside = std::exchange(inside_region, true);
+    try {
+      work_(context_, worker);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      if (worker < failed_worker_) {
+        failed_worker_ = worker;
+        failure_ = std::current_exception();
+      }
+    }
+    inside_region = was_inside;
+  }
+
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  PoolScope::Work work_;
+  void* context_;
+  const char* operator_name_ = OperatorName::current();
+  std::mutex mutex_;
+  int failed_worker_ = kMaxThreads;
+  std::exception_ptr failure_;
+};
+
+void run_on_new_threads(int workers, Region& region) {
+  std::vector<std::jthread> threads;
+  threads.reserve(workers);
+  for (int worker = 1; worker < workers; ++worker) {
+    try {
+      threads.emplace_back([&region, worker] { region.run(worker); });
+    } catch (const std::system_error&) {
+      region.run(worker);
+    }
+  }
+  region.run(0);
+}
+
+void run_on_openmp(int workers, Region& region) {
+  // Asking for a smaller team would make libgomp end the spare threads, and start them again later.
+#pragma omp parallel num_threads(std::max(workers, thread_limit()))
+  for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
+    region.run(worker);
+  }
+}
+
+}  // namespace
+
+PoolScope::PoolScope(int threads, Run run, const void* pool)
+    : threads_(std::clamp(threads, 1, kMaxThreads)),
+      run_(run),
+      pool_(pool),
+      previous_(std::exchange(current_pool, this)) {}
+
+PoolScope::~PoolScope() { current_pool = previous_; }
+
+void set_thread_limit(int threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    fail<ValueError>("n is ", threads, "; use a number from 1 to ", kMaxThreads);
+  }
+  chosen_limit = threads;
+}
+
+int thread_limit() {
+  if (chosen_limit == 0) chosen_limit = initial_limit();
+  return chosen_limit;
+}
+
+int available_threads() {
+  if (inside_region) return 1;
+  if (current_pool != nullptr) return current_pool->threads_;
+  return omp_in_parallel() != 0 ? 1 : thread_limit();
+}
+
+void run_workers(int workers, PoolScope::Work work, void* context) {
+  Region region(work, context);
+  if (current_pool != nullptr) {
+    const auto run = [](void* each, int worker) { static_cast<Region*>(each)->run(worker); };
+    current_pool->run_(current_pool->pool_, workers, run, &region);
+  } else if (forked || kForkWatch != 0) {
+    run_on_new_threads(workers, region);
+  } else {
+    run_on_openmp(workers, region);
+  }
+  region.rethrow();
+}
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,97 @@
+// A fold as a launch for each level of the order's tree.
+#include "core/arrays/layout.h"
+#include "cuda/fold/launch.h"
+#include "cuda/kernels.h"
+
+namespace keyfold::cuda {
+namespace {
+
+FoldLevel first_level(const Fold& fold, const Groups& groups) {
+  const int64_t inner = fold.out.shape()[2];
+  const int64_t heads = fold.weights.has_storage() ? fold.weights.shape()[1] : 1;
+  return {.tree = TreeLevel::of(groups),
+          .source = {Cube(fold.values), Integers(groups.order), Integers(fold.rows),
+                     fold.weights.data(), heads, inner / heads, fold.term, Cube(fold.start)},
+          .result = {.keys = Integers(groups.keys),
+                     .center = Cube(fold.center),
+                     .out = Cube(fold.out),
+                     .fill = repeat_element(fold.fill, fold.out.dtype()).as<uint4>(),
+                     .out_width = static_cast<int>(itemsize(fold.out.dtype())),
+                     .finish = fold.finish,
+                     .correction = fold.correction,
+                     .in_place = fold.start.has_storage() && same_view(fold.start, fold.out)},
+          .outer = fold.out.shape()[0],
+          .inner = inner};
+}
+
+/// Runs `level` and those above it.
+void fold_levels(const Queue& queue, const Fold& fold, FoldLevel level) {
+  const int64_t slots = level.tree.slots();
+  Tensor block_sums;
+  Scratch<int64_t> first_blocks;
+  if (slots > 0) {
+    block_sums = queue.temporary({level.outer, slots, level.inner}, fold.accumulator);
+    first_blocks = queue.scratch<int64_t>(slots);
+  }
+  level.block_sums = block_sums.data();
+  level.first_blocks = first_blocks.get();
+  if (level.tree.level > 0 || !launch_float_fold(queue, fold, level)) {
+    launch_general_fold(queue, fold, level);
+  }
+  if (slots == 0) return;
+  level.tree = level.tree.above();
+  level.source = {.values = Cube(block_sums)};
+  level.first_blocks_below = first_blocks.get();
+  fold_levels(queue, fold, level);
+}
+
+/// Gives every key the result of one that never occurs.
+void write_absent_keys(const Queue& queue, const Fold& fold) {
+  const Tensor& out = fold.out;
+  if (fold.start.has_storage()) return copy(queue, fold.start, out);
+  if (out.is_contiguous()) return fill(queue, out, fold.fill);
+  const Tensor element = queue.temporary({}, out.dtype());
+  fill(queue, element, fold.fill);
+  copy(queue, element.view(out.shape(), {0, 0, 0}), out);
+}
+
+void fold_groups(const Queue& queue, const Fold& fold, const Groups& groups) {
+  if (fold.out.size() == 0) return;
+  if (groups.keys.has_storage()) write_absent_keys(queue, fold);
+  if (groups.count() > 0) fold_levels(queue, fold, first_level(fold, groups));
+}
+
+/// Scalars ride through the sort in place of their positions: fetching them afterwards would read
+/// a whole memory sector for each.
+bool rides_with_keys(const Fold& fold, const Ids& ids) {
+  return fold.values.shape() == Shape{1, ids.values.size(), 1} && itemsize(fold.accumulator) == 4 &&
+         !fold.rows.has_storage() && !fold.weights.has_storage() && sorts_narrow(ids);
+}
+
+void fold_scalars(const Queue& queue, Fold fold, const Ids& ids) {
+  Tensor payload = queue.temporary(fold.values.shape(), fold.accumulator);
+  copy(queue, fold.values, payload);
+  const Pairs sorted = sort_by_key(queue, ids, Lifetime::Call, std::move(payload));
+  fold.values = sorted.payload;
+  fold_groups(queue, fold, groups_of_sorted(queue, ids, sorted.keys));
+}
+
+}  // namespace
+
+void fold(const Queue& queue, const Fold& fold, const Groups& groups) {
+  use_groups(queue, groups);
+  fold_groups(queue, fold, groups);
+}
+
+void fold_ids(const Queue& queue, const Fold& fold, const Ids& ids) {
+  if (fits_one_launch(ids)) {
+    return fold_groups(queue, fold, group_in_one_launch(queue, ids, Lifetime::Call));
+  }
+  if (rides_with_keys(fold, ids)) return fold_scalars(queue, fold, ids);
+  const Pairs sorted = sort_by_key(queue, ids, Lifetime::Call);
+  Groups groups = groups_of_sorted(queue, ids, sorted.keys);
+  groups.order = sorted.payload;
+  fold_groups(queue, fold, groups);
+}
+
+}  // namespace keyfold::cuda

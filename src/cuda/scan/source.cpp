@@ -1,0 +1,274 @@
+#include "cuda/scan/source.h"
+
+#include "core/arrays/layout.h"
+
+namespace keyfold::cuda {
+namespace {
+
+constexpr size_t kMaxArguments = 4096 / sizeof(int64_t);
+// A thread loads a batch of steps while it computes the batch before, to hide the memory's latency.
+constexpr int64_t kBatchBytes = 128;
+constexpr int64_t kMaxBatch = 16;
+constexpr int64_t kMaxUnrolledNodes = 512;
+
+// In the order of DType.
+constexpr std::array kTypeNames = {"Bool8",    "int8_t",         "int16_t",        "int32_t",
+                                   "int64_t",  "uint8_t",        "uint16_t",       "uint32_t",
+                                   "uint64_t", "Float16",        "BFloat16",       "float",
+                                   "double",   "Complex<float>", "Complex<double>"};
+
+const char* type_name(DType dtype) { return kTypeNames.at(static_cast<size_t>(dtype)); }
+
+/// An array as a node sees it.
+struct Access {
+  const Tensor* tensor = nullptr;
+  StepLayout layout;
+  bool is_stepped = false;
+};
+using Accesses = std::vector<std::optional<Access>>;
+
+Access whole(const Tensor& tensor, bool is_stepped) {
+  return {&tensor, is_stepped ? stepped_layout(tensor) : fixed_layout(tensor, 1), is_stepped};
+}
+
+/// Where each node that is an array, or a view of one, lies. Refuses what else is not elementwise.
+Accesses find_arrays(const Step& step, const std::vector<Tensor>& constants) {
+  Accesses arrays(step.nodes.size());
+  for (size_t id = 0; id < arrays.size(); ++id) {
+    const StepNode& node = step.nodes[id];
+    if (node.role == Role::Input) arrays[id] = whole(step.inputs[node.index], true);
+    if (node.role == Role::Capture) arrays[id] = whole(step.captures[node.index], false);
+    if (node.role == Role::Constant) arrays[id] = whole(constants[node.index], false);
+    if (node.role != Role::Computed || is_elementwise(node.op)) continue;
+    if (const auto& base = arrays[node.operands[0]]; base && is_view(node.op)) {
+      if (const auto layout = view_layout(node, base->layout)) {
+        arrays[id] = {base->tensor, *layout, base->is_stepped};
+      }
+    }
+    if (!arrays[id] && node.op != Op::Broadcast) {
+      fail<TypeError>("cannot compile ", name(node.op), " for a GPU, where a fused body must be ",
+                      "elementwise; leave the body unfused, or move the arrays to the CPU");
+    }
+  }
+  return arrays;
+}
+
+/// The nodes that the results of one shape need, other states' new values included. They all
+/// broadcast to that shape, so a thread computes its own copy of a smaller state.
+std::vector<bool> needed_for(const Step& step, const Accesses& arrays, const Shape& shape) {
+  std::vector<int> pending;
+  for (const auto* results : {&step.new_states, &step.outputs}) {
+    for (const StepResult& result : *results) {
+      if (step.nodes[result.node].shape == shape) pending.push_back(result.node);
+    }
+  }
+  std::vector<bool> needed(step.nodes.size());
+  while (!pending.empty()) {
+    const int id = pending.back();
+    pending.pop_back();
+    if (needed[id]) continue;
+    needed[id] = true;
+    const StepNode& node = step.nodes[id];
+    if (node.role == Role::State) pending.push_back(step.new_states[node.index].node);
+    if (!arrays[id]) pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+  }
+  return needed;
+}
+
+/// Writes the kernel for the results of one shape. Node n is the variable `vn`.
+class Writer {
+ public:
+  Writer(const Step& step, const Shape& shape) : step_(step), shape_(shape) {}
+
+  StepKernel write(const Accesses& arrays) && {
+    const std::vector<bool> needed = needed_for(step_, arrays, shape_);
+    for (int id = 0; id < std::ssize(needed); ++id) {
+      if (needed[id]) write_node(id, arrays[id]);
+    }
+    for (const StepResult& output : step_.outputs) {
+      if (step_.nodes[output.node].shape != shape_) continue;
+      add(body_, "      ", element(whole(output.to, true), "t + u"), " = v", output.node, ";\n");
+    }
+    for (const StepResult& state : step_.new_states) {
+      if (state.to.shape() != shape_) continue;
+      add(body_, "      if (t + u + 1 == last && last == steps) ", element(whole(state.to, false)),
+          " = v", state.node, ";\n");
+    }
+    return assemble(std::count(needed.begin(), needed.end(), true));
+  }
+
+ private:
+  template <class... Parts>
+  static void add(std::string& text, const Parts&... parts) {
+    text += join_text(parts...);
+  }
+
+  std::string argument(int64_t value) {
+    arguments_.push_back(value);
+    return join_text("a.word[", arguments_.size() - 1, "]");
+  }
+
+  /// This thread's element of an array, at that step.
+  std::string element(const Access& array, const char* step = "") {
+    StepNode spread;
+    spread.op = Op::Broadcast;
+    spread.shape = shape_;
+    const StepLayout layout = view_layout(spread, array.layout).value();
+    std::string address = join_text("p", pointers_.size());
+    pointers_.emplace_back(array.tensor->data<std::byte>() + layout.offset, layout.strides);
+    if (array.is_stepped) add(address, " + (", step, ") * ", argument(layout.strides[0]));
+    return join_text("*(", type_name(array.tensor->dtype()), "*)(", address, ")");
+  }
+
+  /// A single constant travels among the arguments.
+  std::string constant(const Tensor& value) {
+    std::array<int64_t, 2> words = {};
+    memcpy(words.data(), value.data(), itemsize(value.dtype()));
+    const std::string low = argument(words[0]);
+    const std::string high = itemsize(value.dtype()) > 8 ? argument(words[1]) : "0";
+    return join_text("from_words<", type_name(value.dtype()), ">(", low, ", ", high, ")");
+  }
+
+  void write_node(int id, const std::optional<Access>& array) {
+    const StepNode& node = step_.nodes[id];
+    const std::string variable = join_text(type_name(node.dtype), " v", id);
+    if (node.role == Role::State) {
+      add(setup_, "  ", variable, " = ", element(whole(step_.states[node.index], false)), ";\n");
+      add(body_, "      const ", type_name(node.dtype), " old", id, " = v", id, ";\n");
+      const int next = step_.new_states[node.index].node;
+      add(carry_, "      v", id, step_.nodes[next].role == Role::State ? " = old" : " = v", next,
+          ";\n");
+    } else if (!array) {
+      add(body_, "      const ", variable, " = ", expression(node), ";\n");
+    } else if (!array->is_stepped) {
+      const bool on_host = array->tensor->device().kind == DeviceKind::Cpu;
+      add(setup_, "  const ", variable, " = ", on_host ? constant(*array->tensor) : element(*array),
+          ";\n");
+    } else {
+      add(setup_, "  ", type_name(node.dtype), " now", id, "[kBatch] = {}, next", id,
+          "[kBatch] = {};\n");
+      add(shift_, "      now", id, "[u] = next", id, "[u];\n");
+      add(loads_, "      next", id, "[u] = ", element(*array, "t + kBatch + u"), ";\n");
+      add(body_, "      const ", variable, " = now", id, "[u];\n");
+      input_bytes_ += itemsize(node.dtype);
+    }
+  }
+
+  static std::string expression(const StepNode& node) {
+    std::string operands;
+    for (const int operand : node.operands) add(operands, operands.empty() ? "v" : ", v", operand);
+    if (node.op == Op::Broadcast) return operands;
+    if (node.op == Op::Cast)
+      return join_text("convert<", type_name(node.dtype), ">(", operands, ")");
+    return join_text("elementwise::", name(node.op), "(", operands, ")");
+  }
+
+  /// Finds the thread's place in each array, with one division for each run of evenly spaced axes.
+  std::string locate() {
+    std::string text;
+    for (size_t index = 0; index < pointers_.size(); ++index) {
+      const auto address = reinterpret_cast<int64_t>(pointers_[index].first);
+      add(text, "  char* p", index, " = (char*)", argument(address), ";\n");
+    }
+    for (int axis = shape_.size() - 1; axis >= 0;) {
+      const int inner = axis;
+      int64_t length = shape_[axis--];
+      const auto continues = [&](const auto& pointer) {
+        return pointer.second[1 + axis] == pointer.second[1 + inner] * length;
+      };
+      while (axis >= 0 &&
+             (shape_[axis] == 1 || std::all_of(pointers_.begin(), pointers_.end(), continues))) {
+        length *= shape_[axis--];
+      }
+      const std::string divisor = argument(length);
+      for (size_t index = 0; index < pointers_.size(); ++index) {
+        add(text, "  p", index, " += rest % ", divisor, " * ",
+            argument(pointers_[index].second[1 + inner]), ";\n");
+      }
+      add(text, "  rest /= ", divisor, ";\n");
+    }
+    return text;
+  }
+
+  StepKernel assemble(int64_t nodes) {
+    const int64_t batch = std::clamp<int64_t>(
+        std::min(kBatchBytes / std::max<int64_t>(input_bytes_, 1), kMaxUnrolledNodes / nodes), 1,
+        kMaxBatch);
+    // Without states, the steps are shared out among threads too.
+    const int64_t share = carry_.empty() ? 4 * batch : step_.steps;
+    const int64_t threads = element_count(shape_) * ceil_div(step_.steps, share);
+    std::string run = locate();
+    add(run, "  const int64_t steps = ", argument(step_.steps), ";\n");
+    add(run, "  const int64_t share = ", argument(share), ";\n");
+    const char* each = "#pragma unroll\n    for (int u = 0; u < kBatch; ++u) {\n";
+    add(run, "  const int64_t first = rest * share, last = minimum(first + share, steps);\n",
+        setup_,
+        "  for (int64_t t = first - kBatch; t < last; t += kBatch) {\n",        //
+        each, shift_, "    }\n",                                                //
+        each, "      if (t + kBatch + u >= last) break;\n", loads_, "    }\n",  //
+        "    if (t < first) continue;\n",                                       //
+        each, "      if (t + u >= last) break;\n", body_, carry_, "    }\n  }\n");
+    const std::string count = argument(threads);
+    if (arguments_.size() > kMaxArguments) {
+      fail<ValueError>("the body has too many arrays and numbers for one GPU kernel: they need ",
+                       arguments_.size(), " words, and the limit is ", kMaxArguments);
+    }
+    return {join_text(R"(#include "core/scan/elementwise.h"
+namespace keyfold {
+constexpr int kBatch = )",
+                      batch, R"(;
+struct Arguments {
+  int64_t word[)",
+                      arguments_.size(), R"(];
+};
+template <class T>
+KEYFOLD_PORTABLE T from_words(int64_t low, int64_t high) {
+  const int64_t words[2] = {low, high};
+  T value;
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+KEYFOLD_PORTABLE void run(const Arguments& a, int64_t rest) {
+)",
+                      run, R"(}
+extern "C" __global__ void )",
+                      kStepKernelName, R"((const Arguments a) {
+  const int64_t width = blockDim.x;
+  for (int64_t i = blockIdx.x * width + threadIdx.x; i < )",
+                      count, R"(; i += gridDim.x * width) run(a, i);
+}
+}
+)"),
+            std::move(arguments_), threads};
+  }
+
+  const Step& step_;
+  const Shape& shape_;
+  std::vector<int64_t> arguments_;
+  std::vector<std::pair<const std::byte*, Strides>> pointers_;
+  int64_t input_bytes_ = 0;
+  std::string setup_;  ///< Once.
+  std::string shift_;  ///< For each step of a batch: its inputs are taken,
+  std::string loads_;  ///< those of the next batch are asked for,
+  std::string body_;   ///< it is computed and stored,
+  std::string carry_;  ///< and the states move on.
+};
+
+}  // namespace
+
+std::vector<StepKernel> step_kernels(const Step& step, const std::vector<Tensor>& constants) {
+  const Accesses arrays = find_arrays(step, constants);
+  std::vector<Shape> shapes;
+  std::vector<StepKernel> kernels;
+  for (const auto* results : {&step.new_states, &step.outputs}) {
+    for (const StepResult& result : *results) {
+      const Shape& shape = step.nodes[result.node].shape;
+      if (result.to.size() == 0 || std::count(shapes.begin(), shapes.end(), shape) > 0) continue;
+      shapes.push_back(shape);
+      kernels.push_back(Writer(step, shape).write(arrays));
+    }
+  }
+  return kernels;
+}
+
+}  // namespace keyfold::cuda
