@@ -82,7 +82,7 @@ struct Softmax {
 
 struct Dot;     // core/reductions/dot.h
 struct Prefix;  // core/reductions/prefix.h
-struct Step;    // core/scan/scan.h
+struct Scan;    // core/scan/scan.h
 
 class Backend {
  public:
@@ -148,7 +148,7 @@ class Backend {
 
   virtual void dot(const Dot& dot) const = 0;
   virtual void prefix(const Prefix& prefix) const = 0;
-  virtual void step(const Step& step) const = 0;
+  virtual void scan(const Scan& scan) const = 0;
 };
 
 }  // namespace keyfold

@@ -49,7 +49,7 @@ class CpuBackend final : public Backend {
   }
   void dot(const Dot& dot) const override { cpu::dot(dot); }
   void prefix(const Prefix& prefix) const override { cpu::prefix(prefix); }
-  void step(const Step& step) const override { cpu::step(step); }
+  void scan(const Scan& scan) const override { cpu::scan(scan); }
 };
 
 }  // namespace

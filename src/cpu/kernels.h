@@ -27,6 +27,6 @@ bool try_scatter_elements(const Tensor& data, const Tensor& indices, const Tenso
                           Reduce reduce, int64_t axis, const Tensor& out);
 void dot(const Dot& dot);
 void prefix(const Prefix& prefix);
-void step(const Step& step);
+void scan(const Scan& scan);
 
 }  // namespace keyfold::cpu

@@ -66,7 +66,7 @@ class CudaBackend final : public Backend {
 
   void dot(const Dot& dot) const override { cuda::dot(queue(), dot); }
   void prefix(const Prefix& prefix) const override { cuda::prefix(queue(), prefix); }
-  void step(const Step& step) const override { cuda::step(queue(), step); }
+  void scan(const Scan& scan) const override { cuda::scan(queue(), scan); }
 
  private:
   Queue queue() const { return Queue(gpu_); }

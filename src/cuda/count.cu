@@ -35,7 +35,7 @@ struct Totals {
 struct CountInSlices {
   static constexpr int kThreads = kCountThreads;
   [[maybe_unused]] static constexpr int kResident = 1;
-  Keys keys;
+  KeyReader keys;
   int64_t size;
   unsigned slices;
   int64_t slice_bins;
@@ -72,7 +72,7 @@ struct CountHotKeysApart {
   static constexpr int kCounters = 1 << tuning::kHotKeyBits;
   static constexpr Counter kUnclaimed = ~Counter{0};
   static constexpr Counter kGoldenRatio = 0x9e3779b97f4a7c15;
-  Keys keys;
+  KeyReader keys;
   int64_t size;
   Totals totals;
 
@@ -108,7 +108,7 @@ int64_t shares_for(int64_t size, int64_t least_ids, int64_t blocks) {
   return std::max({wanted, ceil_div(size, kMostIdsPerBlock), int64_t{1}});
 }
 
-void count_keys(const Queue& queue, const Keys& keys, int64_t size, const Tensor& out) {
+void count_keys(const Queue& queue, const KeyReader& keys, int64_t size, const Tensor& out) {
   const DeviceTraits& gpu = queue.traits();
   const auto clear = [&] { queue.set_bytes(out.data(), 0, out.size() * itemsize(out.dtype())); };
   const int64_t bins = out.size();
@@ -135,7 +135,7 @@ void count(const Queue& queue, const Ids& ids, const Tensor& out) {
   const Rejections rejections(queue, ids.rule);
   // `out` may be the user's, which an error must leave as it was.
   const Tensor counts = can_reject(ids.rule) ? queue.temporary(out.shape(), out.dtype()) : out;
-  count_keys(queue, Keys(ids, rejections.slot()), ids.values.size(), counts);
+  count_keys(queue, KeyReader(ids, rejections.slot()), ids.values.size(), counts);
   rejections.raise(ids);
   copy(queue, counts, out);
 }

@@ -14,8 +14,8 @@ static_assert(kDotLanes == kWarpLanes);
 template <class T>
 struct DotKernel {
   static constexpr int kThreads = 256;
-  Keys a_keys;
-  Keys b_keys;
+  KeyReader a_keys;
+  KeyReader b_keys;
   Cube a;
   Cube b;
   int64_t heads;
@@ -62,8 +62,8 @@ void launch_dot(const Queue& queue, const Dot& dot) {
   const int64_t products = dot.a.shape()[0] * depth;
   const auto team = static_cast<int>(std::bit_ceil(std::min<uint64_t>(products, kDotLanes)));
   launch(queue,
-         DotKernel<T>{Keys(dot.a_ids), Keys(dot.b_ids), Cube(dot.a), Cube(dot.b), heads, depth,
-                      products, team, size, dot.out.data<T>()},
+         DotKernel<T>{KeyReader(dot.a_ids), KeyReader(dot.b_ids), Cube(dot.a), Cube(dot.b), heads,
+                      depth, products, team, size, dot.out.data<T>()},
          blocks_for(queue, size * team, DotKernel<T>::kThreads));
 }
 

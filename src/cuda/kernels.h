@@ -28,6 +28,6 @@ void softmax(const Queue& queue, const Softmax& softmax, const Ids& ids);
 
 void dot(const Queue& queue, const Dot& dot);
 void prefix(const Queue& queue, const Prefix& prefix);
-void step(const Queue& queue, const Step& step);
+void scan(const Queue& queue, const Scan& scan);
 
 }  // namespace keyfold::cuda

@@ -9,7 +9,7 @@ namespace {
 
 /// Between by_position[o, i] and by_key[o, key of i], a word to a thread.
 struct RowMove {
-  Keys keys;
+  KeyReader keys;
   Cube by_position;
   Cube by_key;
   int64_t length;
@@ -35,7 +35,7 @@ struct MoveRowWord {
   }
 };
 
-void move_rows(const Queue& queue, const Keys& keys, const Tensor& by_position,
+void move_rows(const Queue& queue, const KeyReader& keys, const Tensor& by_position,
                const Tensor& by_key, bool gathers) {
   const Shape& shape = by_position.shape();
   const int64_t width = itemsize(by_position.dtype());
@@ -58,7 +58,7 @@ struct NoteLastPosition {
 };
 
 struct KeepIfLast {
-  Keys keys;
+  KeyReader keys;
   const Counter* last;
   int64_t* winners;
 
@@ -99,7 +99,7 @@ Tensor last_of_each_key(const Queue& queue, const Ids& ids) {
   queue.set_bytes(last.get(), 0, limit * static_cast<int64_t>(sizeof(Counter)));
   for_each_key(queue, ids, NoteLastPosition{last.get()}).raise(ids);
   Tensor winners = queue.temporary({size}, DType::Int64);
-  for_each(queue, size, KeepIfLast{Keys(ids), last.get(), winners.data<int64_t>()});
+  for_each(queue, size, KeepIfLast{KeyReader(ids), last.get(), winners.data<int64_t>()});
   return winners;
 }
 
@@ -108,14 +108,15 @@ Tensor last_of_each_key(const Queue& queue, const Ids& ids) {
 void gather(const Queue& queue, const Tensor& data, const Ids& ids, const Tensor& out) {
   if (out.size() == 0) return check_ids(queue, ids);
   const Rejections rejections(queue, ids.rule);
-  move_rows(queue, Keys(ids, rejections.slot()), out, data, true);
+  move_rows(queue, KeyReader(ids, rejections.slot()), out, data, true);
   rejections.raise(ids);
 }
 
 void assign(const Queue& queue, const Assign& assign, const Ids& ids) {
   const Ids winners = {last_of_each_key(queue, ids), {.limit = ids.rule.limit, .drop_below = true}};
   copy(queue, assign.start, assign.out);
-  if (assign.updates.size() > 0) move_rows(queue, Keys(winners), assign.updates, assign.out, false);
+  if (assign.updates.size() > 0)
+    move_rows(queue, KeyReader(winners), assign.updates, assign.out, false);
 }
 
 }  // namespace keyfold::cuda

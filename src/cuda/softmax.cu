@@ -6,7 +6,7 @@ namespace {
 
 template <class T>
 struct Normalise {
-  Keys keys;
+  KeyReader keys;
   Cube x;
   Cube largest;
   Cube total;
@@ -30,8 +30,8 @@ void softmax(const Queue& queue, const Softmax& softmax, const Ids& ids) {
   const Shape& shape = softmax.out.shape();
   visit_real(softmax.total.dtype(), [&]<class T>() {
     for_each(queue, softmax.out.size(),
-             Normalise<T>{Keys(ids), Cube(softmax.x), Cube(softmax.largest), Cube(softmax.total),
-                          Cube(softmax.out), shape[1], shape[2]});
+             Normalise<T>{KeyReader(ids), Cube(softmax.x), Cube(softmax.largest),
+                          Cube(softmax.total), Cube(softmax.out), shape[1], shape[2]});
   });
 }
 

@@ -29,7 +29,7 @@ struct StepResult {
 };
 
 /// There is at least one step. Every node leads to a result, and the results overlap nothing.
-struct Step {
+struct Scan {
   int64_t steps = 0;
   std::vector<StepNode> nodes;
   std::vector<Tensor> states;  ///< Initial values. A state that never changes is a capture.

@@ -42,14 +42,14 @@ void assign_elements(const Assign& assign, const Ids& ids) {
   const Rows out(assign.out);
   const auto store =
       visit_width(out.item_bytes, []<int64_t kBytes>() { return &store_picked<kBytes>; });
-  const Sifter sift = sifter(DType::UInt32);
+  const KeyFilter filter = key_filter(DType::UInt32);
   parallel_ranges(workers, ids.rule.limit, [&](int, int64_t low, int64_t high) {
     std::array<uint32_t, kKeyTile + 8> own_keys;
     std::array<uint32_t, kKeyTile + 8> picks;
     for (int64_t first = 0; first < n; first += kKeyTile) {
-      const int64_t count = sift({&keys[first], nullptr, std::min(kKeyTile, n - first)},
-                                 static_cast<uint32_t>(ids.rule.limit) + 1,
-                                 KeyRange::between(low, high), {own_keys.data(), picks.data()});
+      const int64_t count = filter({&keys[first], nullptr, std::min(kKeyTile, n - first)},
+                                   static_cast<uint32_t>(ids.rule.limit) + 1,
+                                   KeyRange::between(low, high), {own_keys.data(), picks.data()});
       store(starting_at(updates, 0, first), out, own_keys.data(), picks.data(), count);
     }
   });

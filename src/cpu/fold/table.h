@@ -1,4 +1,4 @@
-// The state of a streaming fold: a cell for each key, and a log of the blocks that filled up.
+// The state of a fold by table: a cell for each key, and a log of the blocks that filled up.
 #pragma once
 
 #include <vector>

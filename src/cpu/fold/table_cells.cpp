@@ -227,7 +227,7 @@ template <class R, int kLanes, bool kLargeTable>
 CellKernel joined_kernel() {
   using T = typename R::Value;
   CellKernel::Run run_picked = nullptr;
-  if constexpr (kLanes * sizeof(T) > kSiftedRowBytes)
+  if constexpr (kLanes * sizeof(T) > kFilteredRowBytes)
     run_picked = consume_joined<R, kLanes, true, true>;
   return {.run = consume_joined<R, kLanes, false, kLargeTable>,
           .run_picked = run_picked,

@@ -1,4 +1,4 @@
-// The innermost loop of a streaming fold: each value is combined into its key's cell of a table.
+// The innermost loop of a fold by table: each value is combined into its key's cell of a table.
 #pragma once
 
 #include <cstddef>
@@ -39,8 +39,9 @@ struct Upcoming {
 /// A batch's keys and picks are readable, and valid, this far past its end.
 inline constexpr int64_t kCellsAhead = 32;
 
-/// Values of this size are sifted out of the input with their keys, so their kernels take no picks.
-inline constexpr int64_t kSiftedRowBytes = 4;
+/// Values of this size are filtered out of the input with their keys, so their kernels take no
+/// picks.
+inline constexpr int64_t kFilteredRowBytes = 4;
 
 struct CellBatch {
   std::byte* table;
@@ -60,7 +61,7 @@ struct CellKernel {
   using Run = void (*)(const CellBatch& batch);
 
   Run run = nullptr;
-  Run run_picked = nullptr;  ///< Null for rows of kSiftedRowBytes.
+  Run run_picked = nullptr;  ///< Null for rows of kFilteredRowBytes.
   bool joined = true;
   bool large_table = false;
   /// False if the order cannot matter. A state is then 1 once its key has occurred.

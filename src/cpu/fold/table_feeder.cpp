@@ -22,7 +22,7 @@ struct alignas(kLineBytes) Feeder::Tile {
   std::array<std::byte, kTileBytes + kLineBytes> values;
   std::array<std::byte, kTileBytes> unconverted;
 
-  Sifted sifted() { return {keys.data(), words.data()}; }
+  Filtered filtered() { return {keys.data(), words.data()}; }
   void end_at(int64_t count) {
     std::fill_n(&keys[count], kCellsAhead, count > 0 ? keys[0] : 0);
     std::fill_n(&words[count], kCellsAhead, count > 0 ? words[0] : 0);
@@ -89,35 +89,35 @@ void Feeder::feed(int64_t begin, int64_t end) {
 void Feeder::feed(KeyRange range) {
   const int64_t id_bytes = itemsize(ids_.values.dtype());
   const bool ids_are_keys = ids_.rule.low == 0 && ids_.values.strides()[0] == id_bytes;
-  const Sifter sift_ids = ids_are_keys ? sifter(ids_.values.dtype()) : nullptr;
-  const Sifter sift_keys = sifter(DType::UInt32);
+  const KeyFilter filter_ids = ids_are_keys ? key_filter(ids_.values.dtype()) : nullptr;
+  const KeyFilter filter_keys = key_filter(DType::UInt32);
   const auto limit = static_cast<uint32_t>(table_.limit());
-  const bool sifts_values = packed_.row_stride == kSiftedRowBytes;
+  const bool filters_values = packed_.row_stride == kFilteredRowBytes;
   Tile tile;
   std::array<uint32_t, kKeyTile> checked;
   for (int64_t first = 0; first < length_; first += kKeyTile) {
     const int64_t n = std::min(kKeyTile, length_ - first);
-    Unsifted from = {ids_.values.data<std::byte>() + first * ids_.values.strides()[0],
-                     sifts_values ? values_from(first, n, tile) : nullptr, n};
+    Unfiltered from = {ids_.values.data<std::byte>() + first * ids_.values.strides()[0],
+                       filters_values ? values_from(first, n, tile) : nullptr, n};
     CellBatch batch = batch_before(first + n, n);
-    batch.count = sift_ids != nullptr ? sift_ids(from, limit, range, tile.sifted()) : -1;
+    batch.count = filter_ids != nullptr ? filter_ids(from, limit, range, tile.filtered()) : -1;
     if (batch.count < 0) {
       reader_.read(first, n, checked.data());
       from.ids = checked.data();
-      batch.count = sift_keys(from, limit + 1, range, tile.sifted());
+      batch.count = filter_keys(from, limit + 1, range, tile.filtered());
     }
-    if (sifts_values) {
+    if (filters_values) {
       tile.end_at(batch.count);
       batch.keys = tile.keys.data();
       batch.values = reinterpret_cast<const std::byte*>(tile.words.data());
       kernel_.run(batch);
     } else {
-      run_sifted(starting_at(values_, 0, first), length_ - first, batch, tile);
+      run_filtered(starting_at(values_, 0, first), length_ - first, batch, tile);
     }
   }
 }
 
-void Feeder::run_sifted(const Rows& source, int64_t length, CellBatch batch, Tile& tile) {
+void Feeder::run_filtered(const Rows& source, int64_t length, CellBatch batch, Tile& tile) {
   const int64_t count = batch.count;
   if (count == 0) return;
   tile.end_at(count);
@@ -156,14 +156,14 @@ void Feeder::defer_open_blocks(const uint32_t* before) {
 
 void Feeder::continue_with(const Feeder& next, KeyRange range) {
   const RowList& list = next.deferred_;
-  const Sifter sift = sifter(DType::UInt32);
+  const KeyFilter filter = key_filter(DType::UInt32);
   Tile tile;
   for (int64_t first = 0; first < std::ssize(list.keys); first += kKeyTile) {
     const int64_t n = std::min(kKeyTile, std::ssize(list.keys) - first);
     CellBatch batch = batch_before(0, 0);
-    batch.count = sift({&list.keys[first], &list.rows[first], n},
-                       static_cast<uint32_t>(table_.limit()), range, tile.sifted());
-    run_sifted(values_, length_, batch, tile);
+    batch.count = filter({&list.keys[first], &list.rows[first], n},
+                         static_cast<uint32_t>(table_.limit()), range, tile.filtered());
+    run_filtered(values_, length_, batch, tile);
   }
   for (const uint32_t key : next.opened_) {
     if (!range.contains(key)) continue;
@@ -185,7 +185,7 @@ void Feeder::merge(const CellTable& other, KeyRange range) {
       tile.keys[batch.count] = tile.words[batch.count] = key;
       batch.count += other.state(key);
     }
-    run_sifted(other.cells(), other.limit(), batch, tile);
+    run_filtered(other.cells(), other.limit(), batch, tile);
   }
 }
 

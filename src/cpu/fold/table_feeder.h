@@ -1,4 +1,4 @@
-// One worker's part of a streaming fold: it feeds positions, in input order, into a table.
+// One worker's part of a fold by table: it feeds positions, in input order, into a table.
 #pragma once
 
 #include "cpu/fold/table.h"
@@ -46,7 +46,7 @@ class alignas(128) Feeder final : public FullCellHandler {
   /// A batch that fetches the n positions from `first` on, if there are that many.
   CellBatch batch_before(int64_t first, int64_t n);
   /// Runs a batch whose keys and row numbers are in the tile. The numbers ascend, below `length`.
-  void run_sifted(const Rows& source, int64_t length, CellBatch batch, Tile& tile);
+  void run_filtered(const Rows& source, int64_t length, CellBatch batch, Tile& tile);
 
   const Ids& ids_;
   const CellKernel& kernel_;

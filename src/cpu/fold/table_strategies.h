@@ -1,4 +1,4 @@
-// The ways to share a streaming fold among workers. stream.cpp chooses; all give the same bits.
+// The ways to share a fold by table among workers. stream.cpp chooses; all give the same bits.
 #pragma once
 
 #include <span>

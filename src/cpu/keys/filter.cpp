@@ -30,7 +30,7 @@ alignas(32) constexpr auto kSetBits = [] {
 }();
 
 template <class Id, bool kPositions, class D = EightLanes>
-int64_t sift_as(const Unsifted& from, uint32_t limit, KeyRange range, Sifted to) {
+int64_t filter_as(const Unfiltered& from, uint32_t limit, KeyRange range, Filtered to) {
   const auto* ids = static_cast<const Id*>(from.ids);
   const auto* words = static_cast<const uint32_t*>(from.words);
   const int64_t n = from.n;
@@ -91,14 +91,14 @@ int64_t sift_as(const Unsifted& from, uint32_t limit, KeyRange range, Sifted to)
 }
 
 template <class Id>
-int64_t sift(const Unsifted& from, uint32_t limit, KeyRange range, Sifted to) {
-  return from.words == nullptr ? sift_as<Id, true>(from, limit, range, to)
-                               : sift_as<Id, false>(from, limit, range, to);
+int64_t filter(const Unfiltered& from, uint32_t limit, KeyRange range, Filtered to) {
+  return from.words == nullptr ? filter_as<Id, true>(from, limit, range, to)
+                               : filter_as<Id, false>(from, limit, range, to);
 }
 
-Sifter find_sifter(int64_t id_bytes) {
-  if (id_bytes == 8) return sift<uint64_t>;
-  return id_bytes == 4 ? sift<uint32_t> : nullptr;
+KeyFilter find_filter(int64_t id_bytes) {
+  if (id_bytes == 8) return filter<uint64_t>;
+  return id_bytes == 4 ? filter<uint32_t> : nullptr;
 }
 
 }  // namespace
@@ -109,11 +109,11 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(find_sifter);
+HWY_EXPORT(find_filter);
 
 }  // namespace
 
-Sifter sifter(DType ids) { return KEYFOLD_DISPATCH(find_sifter)(itemsize(ids)); }
+KeyFilter key_filter(DType ids) { return KEYFOLD_DISPATCH(find_filter)(itemsize(ids)); }
 
 }  // namespace keyfold::cpu
 #endif

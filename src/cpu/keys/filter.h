@@ -18,22 +18,22 @@ struct KeyRange {
 };
 
 /// Ids that lie side by side, each with a word that travels with it.
-struct Unsifted {
+struct Unfiltered {
   const void* ids;
   const void* words;  ///< If null, they are the positions, from 0.
   int64_t n;
 };
 
-struct Sifted {
+struct Filtered {
   uint32_t* keys;  ///< Both need room for n + 8.
   uint32_t* words;
 };
 
 /// Copies the ids in `range` and their words, and returns how many there are; or -1 if some id is
 /// not below `limit`.
-using Sifter = int64_t (*)(const Unsifted& from, uint32_t limit, KeyRange range, Sifted to);
+using KeyFilter = int64_t (*)(const Unfiltered& from, uint32_t limit, KeyRange range, Filtered to);
 
 /// For 4- and 8-byte ids; else null.
-Sifter sifter(DType ids);
+KeyFilter key_filter(DType ids);
 
 }  // namespace keyfold::cpu

@@ -1,5 +1,5 @@
-// Grouping: a stable sort of positions by key. One parallel pass deals them into buckets by their
-// high bits; each bucket, which fits in cache, is then finished by itself.
+// Grouping: a stable sort of positions by key. One parallel pass partitions them into buckets by
+// their high bits; each bucket, which fits in cache, is then finished by itself.
 #include <bit>
 #include <numeric>
 #include <utility>
@@ -31,7 +31,7 @@ int bits_for(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
 /// address waits for a counter makes the processor hold back later reads of all the counters, and
 /// with few or skewed keys the interleaved loop is three times as slow.
 template <class Word, class NextSlot, class Store>
-void deal_by_tiles(int64_t n, NextSlot next_slot, Store store) {
+void place_by_tiles(int64_t n, NextSlot next_slot, Store store) {
   std::array<Word, kKeyTile> slots;
   for (int64_t first = 0; first < n; first += kKeyTile) {
     const int64_t size = std::min(kKeyTile, n - first);
@@ -111,17 +111,17 @@ class Sorter {
     if (shift_ == 0) {
       assign_slots(starts);
       const Tensor order = allocate({size_}, kTypeOf<Word>);
-      deal(order.data<Word>(), [](Word, Word position) { return position; });
+      partition(order.data<Word>(), [](Word, Word position) { return position; });
       return {size_, offsets, order, {}, kept};
     }
-    deal_entries();
+    partition_entries();
     if (keeps_keys) keys_ = allocate({size_}, kTypeOf<Word>);
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { place(bucket, starts); });
     return {size_, offsets, keys_, {}, kept};
   }
 
   Groups compact() {
-    deal_entries();
+    partition_entries();
     std::vector<int64_t> firsts(buckets_ + 1);
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { firsts[bucket] = sort(bucket); });
     std::exclusive_scan(firsts.begin(), firsts.end(), firsts.begin(), int64_t{0});
@@ -184,11 +184,11 @@ class Sorter {
   }
 
   template <class Item, class Make>
-  void deal(Item* items, Make make) {
+  void partition(Item* items, Make make) {
     parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
       const Key* keys = keys_.data<Key>() + begin;
       Word* slots = cursors(worker);
-      deal_by_tiles<Word>(
+      place_by_tiles<Word>(
           end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
           [=](int64_t i, Word slot) {
             prefetch(items + slot, kLineBytes);
@@ -198,11 +198,11 @@ class Sorter {
   }
 
   /// After this the keys live in the entries, and their array is free to become the order.
-  void deal_entries() {
+  void partition_entries() {
     starts_.assign(buckets_ + 1, size_);
     assign_slots(starts_.data());
     entries_ = Scratch<Entry>(size_);
-    deal(entries_.data(), [](Word key, Word position) { return Entry{key, position}; });
+    partition(entries_.data(), [](Word key, Word position) { return Entry{key, position}; });
   }
 
   /// A counting sort of one bucket, which counts in the bucket's own part of `offsets`.
@@ -220,7 +220,7 @@ class Sorter {
       for (int64_t i = line; i < std::min(line + 8, end - begin); ++i) ++offsets[begin[i].key];
     }
     std::inclusive_scan(first, last, first, std::plus<>(), starts_[bucket]);
-    deal_by_tiles<Word>(
+    place_by_tiles<Word>(
         end - begin, [=](int64_t i) { return --offsets[end[-1 - i].key]; },
         [=](int64_t i, Word slot) { order[slot] = end[-1 - i].position; });
   }
@@ -261,7 +261,7 @@ class Sorter {
       std::fill_n(slots.begin(), mask + 1, 0);
       for (int64_t i = 0; i < n; ++i) ++slots[from[i].key >> low & mask];
       std::exclusive_scan(slots.begin(), slots.begin() + mask + 1, slots.begin(), Word{0});
-      deal_by_tiles<Word>(
+      place_by_tiles<Word>(
           n, [=, &slots](int64_t i) { return slots[from[i].key >> low & mask]++; },
           [=](int64_t i, Word slot) { to[slot] = from[i]; });
     }

@@ -4,18 +4,18 @@
 
 #include "core/arrays/layout.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
-void find_phases(const Step& step, std::vector<NodeFacts>& facts) {
+void find_phases(const Scan& scan, std::vector<NodeFacts>& facts) {
   std::vector<bool> feeds_state(facts.size());
-  for (const StepResult& state : step.new_states) {
+  for (const StepResult& state : scan.new_states) {
     feeds_state[state.node] = true;
     ++facts[state.node].uses;
   }
-  mark_ancestors(step.nodes, feeds_state);
+  mark_ancestors(scan.nodes, feeds_state);
   for (size_t id = 0; id < facts.size(); ++id) {
-    const StepNode& node = step.nodes[id];
+    const StepNode& node = scan.nodes[id];
     Phase& phase = facts[id].phase;
     for (const int operand : node.operands) {
       phase = std::max(phase, facts[operand].phase);
@@ -25,13 +25,13 @@ void find_phases(const Step& step, std::vector<NodeFacts>& facts) {
     if (node.role == Role::Input) phase = Phase::Before;
     if (node.role == Role::State) phase = Phase::Loop;
   }
-  for (const StepResult& output : step.outputs) {
+  for (const StepResult& output : scan.outputs) {
     facts[output.node].outlives_step = true;
     ++facts[output.node].uses;
   }
   for (size_t id = facts.size(); id-- > 0;) {
-    if (facts[id].phase == Phase::After || (is_view(step.nodes[id]) && facts[id].outlives_step)) {
-      for (const int operand : step.nodes[id].operands) facts[operand].outlives_step = true;
+    if (facts[id].phase == Phase::After || (is_view(scan.nodes[id]) && facts[id].outlives_step)) {
+      for (const int operand : scan.nodes[id].operands) facts[operand].outlives_step = true;
     }
   }
 }
@@ -120,18 +120,18 @@ void link_to_operands(const std::vector<StepNode>& nodes, int id, AxisSets& sets
   }
 }
 
-AxisSets link_axes(const Step& step) {
-  AxisSets sets(step.nodes);
-  for (int id = 0; id < std::ssize(step.nodes); ++id) {
-    link_to_operands(step.nodes, id, sets);
-    const StepNode& node = step.nodes[id];
+AxisSets link_axes(const Scan& scan) {
+  AxisSets sets(scan.nodes);
+  for (int id = 0; id < std::ssize(scan.nodes); ++id) {
+    link_to_operands(scan.nodes, id, sets);
+    const StepNode& node = scan.nodes[id];
     for (int axis = 0; node.role == Role::State && axis < node.shape.size(); ++axis) {
-      sets.join(id, axis, step.new_states[node.index].node, axis);
+      sets.join(id, axis, scan.new_states[node.index].node, axis);
     }
   }
   // As in an outer product, two axes of one node may be the same axis.
-  for (int id = 0; id < std::ssize(step.nodes); ++id) {
-    for (int axis = 0; axis < step.nodes[id].shape.size(); ++axis) {
+  for (int id = 0; id < std::ssize(scan.nodes); ++id) {
+    for (int axis = 0; axis < scan.nodes[id].shape.size(); ++axis) {
       for (int other = 0; other < axis; ++other) {
         if (sets.find(id, axis) == sets.find(id, other)) sets.keep_whole(id, axis);
       }
@@ -142,13 +142,13 @@ AxisSets link_axes(const Step& step) {
 
 }  // namespace
 
-Analysis analyse(const Step& step) {
-  Analysis analysis = {std::vector<NodeFacts>(step.nodes.size())};
-  find_phases(step, analysis.nodes);
-  AxisSets sets = link_axes(step);
+Analysis analyse(const Scan& scan) {
+  Analysis analysis = {std::vector<NodeFacts>(scan.nodes.size())};
+  find_phases(scan, analysis.nodes);
+  AxisSets sets = link_axes(scan);
   std::vector<int> channel_of(sets.size(), kNoChannel);
-  for (int id = 0; id < std::ssize(step.nodes); ++id) {
-    const Shape& shape = step.nodes[id].shape;
+  for (int id = 0; id < std::ssize(scan.nodes); ++id) {
+    const Shape& shape = scan.nodes[id].shape;
     for (int axis = 0; axis < shape.size(); ++axis) {
       int& channel = channel_of[sets.find(id, axis)];
       if (channel == kNoChannel && sets.can_cut(id, axis)) {
@@ -161,4 +161,4 @@ Analysis analyse(const Step& step) {
   return analysis;
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

@@ -6,7 +6,7 @@
 
 #include "core/scan/scan.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 
 /// Steps run in blocks. Only what carries a state forward has to go one step at a time.
 enum class Phase : uint8_t {
@@ -35,7 +35,7 @@ struct Analysis {
   std::vector<int64_t> channel_lengths;
 };
 
-Analysis analyse(const Step& step);
+Analysis analyse(const Scan& scan);
 
 inline bool is_computed(const StepNode& node) { return node.role == Role::Computed; }
 inline bool is_view(const StepNode& node) { return is_computed(node) && is_view(node.op); }
@@ -43,4 +43,4 @@ inline bool is_fold(const StepNode& node) {
   return is_computed(node) && (is_reduction(node.op) || node.op == Op::MatMul);
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

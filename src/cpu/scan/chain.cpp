@@ -2,7 +2,7 @@
 
 #include <optional>
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 /// The link for a last result that is the first operand, and for one that is the second.
@@ -78,4 +78,4 @@ Chain make_chain(std::span<const Instruction> loop) {
   return chain;
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

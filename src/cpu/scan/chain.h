@@ -8,7 +8,7 @@
 
 #include "cpu/scan/instructions.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 
 /// What a link makes of the last result r and its operands x and y.
 enum class LinkOp : uint8_t {
@@ -52,4 +52,4 @@ Chain make_chain(std::span<const Instruction> loop);
 /// Null unless the columns fit the registers.
 decltype(Chain::run) chain_kernel(DType dtype, int64_t columns);
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

@@ -10,7 +10,7 @@
 #include "cpu/runtime/isa.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace keyfold::cpu::fused::HWY_NAMESPACE {
+namespace keyfold::cpu::interpreter::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -178,11 +178,11 @@ Kernel vector_fold_kernel(Combine combine, DType dtype, bool weighted, bool per_
 }
 
 }  // namespace
-}  // namespace keyfold::cpu::fused::HWY_NAMESPACE
+}  // namespace keyfold::cpu::interpreter::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 HWY_EXPORT(vector_fold_kernel);
@@ -210,5 +210,5 @@ Kernel fold_kernel(Op op, DType dtype, bool weighted, const Nest& nest) {
   });
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter
 #endif

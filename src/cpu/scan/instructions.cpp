@@ -3,7 +3,7 @@
 
 #include "cpu/scan/schedule.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 using Addresses = std::array<std::byte*, kMaxArrays>;
@@ -129,4 +129,4 @@ void place_buffers(Schedule& schedule, int first_slot, const std::vector<int64_t
   }
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

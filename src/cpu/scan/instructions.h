@@ -8,7 +8,7 @@
 #include "core/scan/scan.h"
 #include "cpu/scan/kernels.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 
 inline constexpr int64_t kCacheLine = 64;
 
@@ -65,4 +65,4 @@ inline void run_at(const Instruction& instruction, int64_t step) {
                      base[4] + step * advance[4]);
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

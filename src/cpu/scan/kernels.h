@@ -6,7 +6,7 @@
 #include "core/scan/program.h"
 #include "cpu/rows/convert.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 
 /// A kernel's result and up to four operands.
 inline constexpr int kMaxArrays = 5;
@@ -52,4 +52,4 @@ Kernel copy_kernel(DType from, DType to, const Loop& columns);
 /// the result are contiguous, and those of b are contiguous or all the same.
 Kernel fold_kernel(Op op, DType dtype, bool weighted, const Nest& nest);
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

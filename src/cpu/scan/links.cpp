@@ -9,7 +9,7 @@
 #include "cpu/runtime/isa.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace keyfold::cpu::fused::HWY_NAMESPACE {
+namespace keyfold::cpu::interpreter::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -142,11 +142,11 @@ decltype(Chain::run) vector_chain_kernel(DType dtype, int64_t columns) {
 }
 
 }  // namespace
-}  // namespace keyfold::cpu::fused::HWY_NAMESPACE
+}  // namespace keyfold::cpu::interpreter::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 HWY_EXPORT(vector_chain_kernel);
@@ -157,5 +157,5 @@ decltype(Chain::run) chain_kernel(DType dtype, int64_t columns) {
   return KEYFOLD_DISPATCH(vector_chain_kernel)(dtype, columns);
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter
 #endif

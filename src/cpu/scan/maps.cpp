@@ -12,7 +12,7 @@
 #include "cpu/runtime/isa.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace keyfold::cpu::fused::HWY_NAMESPACE {
+namespace keyfold::cpu::interpreter::HWY_NAMESPACE {
 namespace {
 
 namespace ew = elementwise;
@@ -199,11 +199,11 @@ Kernel vector_copy_kernel(DType from, DType to, bool fills) {
 }
 
 }  // namespace
-}  // namespace keyfold::cpu::fused::HWY_NAMESPACE
+}  // namespace keyfold::cpu::interpreter::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 HWY_EXPORT(vector_map_kernel);
@@ -245,5 +245,5 @@ Kernel copy_kernel(DType from, DType to, const Loop& columns) {
   return convert_rows;
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter
 #endif

@@ -7,12 +7,12 @@
 #include "cpu/scan/schedule.h"
 
 namespace keyfold::cpu {
-namespace fused {
+namespace interpreter {
 namespace {
 
 /// One scan, as all workers see it.
 struct Job {
-  const Step& step;
+  const Scan& scan;
   Analysis analysis;
   Tiling tiling;
   /// Where a round finds each state. A state that several tiles compute needs a copy, since the
@@ -22,7 +22,7 @@ struct Job {
 
 class Worker {
  public:
-  explicit Worker(const Job& job) : job_(job), step_(job.step) {}
+  explicit Worker(const Job& job) : job_(job), scan_(job.scan) {}
 
   /// Takes one tile through steps [first, last).
   void run(int64_t tile, int64_t first, int64_t last) {
@@ -81,7 +81,7 @@ class Worker {
       tile /= parts;
     }
     const auto [entry, is_new] = schedules_.try_emplace(size);
-    if (is_new) entry->second = make_schedule(step_, job_.analysis, job_.tiling, size);
+    if (is_new) entry->second = make_schedule(scan_, job_.analysis, job_.tiling, size);
     open_scratch(entry->second);
     open_arrays(first_step);
     return entry->second;
@@ -92,24 +92,24 @@ class Worker {
       scratch_ = Scratch<std::byte>(schedule.scratch_bytes);
       scratch_bytes_ = schedule.scratch_bytes;
     }
-    slots_.assign(first_buffer_slot(step_), nullptr);
+    slots_.assign(first_buffer_slot(scan_), nullptr);
     for (const int64_t offset : schedule.buffer_offsets) slots_.push_back(scratch_.data() + offset);
   }
 
   void open_arrays(int64_t first_step) {
     sequences_.clear();
-    for (int id = 0; id < std::ssize(step_.nodes); ++id) {
-      const StepNode& node = step_.nodes[id];
+    for (int id = 0; id < std::ssize(scan_.nodes); ++id) {
+      const StepNode& node = scan_.nodes[id];
       if (is_computed(node)) continue;
       const bool is_state = node.role == Role::State;
-      open_array(id, id, is_state ? job_.states[node.index] : source_array(step_, node),
+      open_array(id, id, is_state ? job_.states[node.index] : source_array(scan_, node),
                  first_step);
     }
-    for (size_t index = 0; index < step_.new_states.size(); ++index) {
-      open_result(final_state_slot(step_, index), step_.new_states[index], first_step);
+    for (size_t index = 0; index < scan_.new_states.size(); ++index) {
+      open_result(final_state_slot(scan_, index), scan_.new_states[index], first_step);
     }
-    for (size_t index = 0; index < step_.outputs.size(); ++index) {
-      open_result(output_slot(step_, index), step_.outputs[index], first_step);
+    for (size_t index = 0; index < scan_.outputs.size(); ++index) {
+      open_result(output_slot(scan_, index), scan_.outputs[index], first_step);
     }
   }
 
@@ -141,7 +141,7 @@ class Worker {
   }
 
   const Job& job_;
-  const Step& step_;
+  const Scan& scan_;
   std::map<PerChannel, Schedule> schedules_;  ///< By the tile's size.
   Scratch<std::byte> scratch_;
   int64_t scratch_bytes_ = -1;
@@ -153,7 +153,7 @@ class Worker {
 
 void run_round(Job& job, std::vector<Worker>& workers, int64_t first, int64_t steps) {
   for (size_t index = 0; index < job.states.size(); ++index) {
-    const Tensor& latest = job.step.new_states[index].to;
+    const Tensor& latest = job.scan.new_states[index].to;
     if (job.states[index].data() != latest.data()) copy(latest, job.states[index]);
   }
   // Without states, the steps are as independent as the tiles.
@@ -168,25 +168,26 @@ void run_round(Job& job, std::vector<Worker>& workers, int64_t first, int64_t st
 }
 
 }  // namespace
-}  // namespace fused
+}  // namespace interpreter
 
-void step(const Step& step) {
-  if (step.nodes.empty()) return;
-  fused::Job job = {step, fused::analyse(step)};
-  job.tiling = fused::choose_tiling(step, job.analysis);
-  for (size_t index = 0; index < step.states.size(); ++index) {
-    const auto& [node, final_value] = step.new_states[index];
-    copy(step.states[index], final_value);
+void scan(const Scan& scan) {
+  if (scan.nodes.empty()) return;
+  interpreter::Job job = {scan, interpreter::analyse(scan)};
+  job.tiling = interpreter::choose_tiling(scan, job.analysis);
+  for (size_t index = 0; index < scan.states.size(); ++index) {
+    const auto& [node, final_value] = scan.new_states[index];
+    copy(scan.states[index], final_value);
     const bool in_place = is_cut_fully(job.analysis.nodes[node], job.analysis, job.tiling);
     job.states.push_back(in_place ? final_value
                                   : allocate(final_value.shape(), final_value.dtype()));
   }
-  std::vector<fused::Worker> workers;
+  std::vector<interpreter::Worker> workers;
   workers.reserve(job.tiling.workers);
   for (int worker = 0; worker < job.tiling.workers; ++worker) workers.emplace_back(job);
-  for (int64_t first = 0; first < step.steps; first += job.tiling.round_steps) {
-    if (first > 0 && step.poll) step.poll();
-    fused::run_round(job, workers, first, std::min(job.tiling.round_steps, step.steps - first));
+  for (int64_t first = 0; first < scan.steps; first += job.tiling.round_steps) {
+    if (first > 0 && scan.poll) scan.poll();
+    interpreter::run_round(job, workers, first,
+                           std::min(job.tiling.round_steps, scan.steps - first));
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "core/arrays/layout.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 /// Values that never change are spread over short rows until a kernel's loop is this long.
@@ -60,30 +60,30 @@ Place at_first_step(Place place) {
 
 class Compiler {
  public:
-  Compiler(const Step& step, const Analysis& analysis, const Tiling& tiling, const PerChannel& tile)
-      : step_(step),
+  Compiler(const Scan& scan, const Analysis& analysis, const Tiling& tiling, const PerChannel& tile)
+      : scan_(scan),
         facts_(analysis.nodes),
         analysis_(analysis),
         tiling_(tiling),
         tile_(tile),
-        places_(step.nodes.size()),
-        is_fused_(step.nodes.size()) {}
+        places_(scan.nodes.size()),
+        is_fused_(scan.nodes.size()) {}
 
   Schedule compile() && {
-    const auto count = static_cast<int>(step_.nodes.size());
-    for (size_t index = 0; index < step_.new_states.size(); ++index) open_state(index);
-    for (size_t index = 0; index < step_.outputs.size(); ++index) offer_output(index);
+    const auto count = static_cast<int>(scan_.nodes.size());
+    for (size_t index = 0; index < scan_.new_states.size(); ++index) open_state(index);
+    for (size_t index = 0; index < scan_.outputs.size(); ++index) offer_output(index);
     for (int id = 0; id < count; ++id) {
       if (const int inner = fused_operand(id); inner >= 0) is_fused_[inner] = true;
     }
     for (int id = 0; id < count; ++id) {
       if (!is_fused_[id]) compile_node(id);
     }
-    for (size_t index = 0; index < step_.new_states.size(); ++index) close_state(index);
-    for (size_t index = 0; index < step_.outputs.size(); ++index) {
-      copy_unless_there(kAfter, step_.outputs[index].node, output_place(index));
+    for (size_t index = 0; index < scan_.new_states.size(); ++index) close_state(index);
+    for (size_t index = 0; index < scan_.outputs.size(); ++index) {
+      copy_unless_there(kAfter, scan_.outputs[index].node, output_place(index));
     }
-    place_buffers(schedule_, first_buffer_slot(step_), buffer_sizes_);
+    place_buffers(schedule_, first_buffer_slot(scan_), buffer_sizes_);
     collapse_loop();
     schedule_.chain = make_chain(schedule_.stages[kLoop]);
     return std::move(schedule_);
@@ -95,7 +95,7 @@ class Compiler {
 
   Shape block_shape(int id) const {
     return Shape{tiling_.block_steps}.append(
-        shape_in_tile(step_.nodes[id].shape, facts_[id], tile_));
+        shape_in_tile(scan_.nodes[id].shape, facts_[id], tile_));
   }
 
   /// The axes of a node's block, from the outermost in.
@@ -130,13 +130,13 @@ class Compiler {
   }
 
   Place output_place(size_t index) const {
-    const StepResult& output = step_.outputs[index];
-    return external(output_slot(step_, index), output.node, output.to, true);
+    const StepResult& output = scan_.outputs[index];
+    return external(output_slot(scan_, index), output.node, output.to, true);
   }
 
   /// Scratch that holds the axes in `order`, and has stride 0 along the others.
   Place allocate(const Shape& shape, DType dtype, const Shape& order, bool padded = false) {
-    Place place = {{0, shape, shape}, first_buffer_slot(step_), dtype};
+    Place place = {{0, shape, shape}, first_buffer_slot(scan_), dtype};
     place.slot += static_cast<int>(buffer_sizes_.size());
     std::fill(place.strides.begin(), place.strides.end(), 0);
     int64_t bytes = itemsize(dtype);
@@ -157,13 +157,13 @@ class Compiler {
 
   const Place& destination(int id) {
     if (!places_[id]) {
-      places_[id] = allocate(block_shape(id), step_.nodes[id].dtype, stored_axes(id, order(id)));
+      places_[id] = allocate(block_shape(id), scan_.nodes[id].dtype, stored_axes(id, order(id)));
     }
     return place(id);
   }
 
   bool can_be_placed(int id) const {
-    return is_computed(step_.nodes[id]) && !is_view(step_.nodes[id]) && !places_[id];
+    return is_computed(scan_.nodes[id]) && !is_view(scan_.nodes[id]) && !places_[id];
   }
 
   void emit(Stage stage, const Place& result, Instruction instruction) {
@@ -172,7 +172,7 @@ class Compiler {
 
   void copy(Stage stage, const Place& from, const Place& to) {
     // The loops follow the user's array, if there is one: it is the side that is not in cache.
-    const int buffers = first_buffer_slot(step_);
+    const int buffers = first_buffer_slot(scan_);
     const bool reads_user = from.slot < buffers && to.slot >= buffers;
     Shape order = natural_order(to.shape.size());
     const auto moves = [&](int64_t axis) { return from.strides[axis] != 0 || !to.strides[axis]; };
@@ -189,7 +189,7 @@ class Compiler {
 
   void copy_unless_there(Stage stage, int id, const Place& to) {
     const Place& from = place(id);
-    if (from.slot != to.slot || from.offset != to.offset || is_view(step_.nodes[id])) {
+    if (from.slot != to.slot || from.offset != to.offset || is_view(scan_.nodes[id])) {
       copy(stage, from, to);
     }
   }
@@ -213,7 +213,7 @@ class Compiler {
   /// A state has a row for each step of a block, and one more. A step reads one and writes the
   /// next.
   void open_state(size_t index) {
-    const StepResult& state = step_.new_states[index];
+    const StepResult& state = scan_.new_states[index];
     Shape shape = block_shape(state.node);
     ++shape[0];
     Place rows = allocate(shape, state.to.dtype(), order(state.node));
@@ -228,16 +228,16 @@ class Compiler {
   }
 
   void close_state(size_t index) {
-    const StepResult& state = step_.new_states[index];
+    const StepResult& state = scan_.new_states[index];
     const Place first = at_first_step(old_states_[index]);
     copy_unless_there(kLoop, state.node, next(old_states_[index]));
     copy(kCarry, next(old_states_[index]), first);
-    copy(kFinish, first, external(final_state_slot(step_, index), state.node, state.to, false));
+    copy(kFinish, first, external(final_state_slot(scan_, index), state.node, state.to, false));
   }
 
   /// Lets a node be computed straight into its output.
   void offer_output(size_t index) {
-    const int id = step_.outputs[index].node;
+    const int id = scan_.outputs[index].node;
     if (can_be_placed(id) && stage(id) != kSetup && is_cut_fully(facts_[id], analysis_, tiling_) &&
         is_dense(output_place(index), inner_axes(id, 2))) {
       places_[id] = output_place(index);
@@ -247,13 +247,13 @@ class Compiler {
   /// The product within an addition, or the comparison within a Where, that one kernel can compute
   /// together with it; else -1.
   int fused_operand(int id) const {
-    const StepNode& node = step_.nodes[id];
+    const StepNode& node = scan_.nodes[id];
     for (const int operand : node.operands) {
-      const StepNode& inner = step_.nodes[operand];
+      const StepNode& inner = scan_.nodes[operand];
       const bool is_order = inner.op == Op::Less || inner.op == Op::LessEqual;
       const bool pairs =
           node.op == Op::Add ? inner.op == Op::Multiply : node.op == Op::Where && is_order;
-      if (pairs && is_float(node.dtype) && step_.nodes[inner.operands[0]].dtype == node.dtype &&
+      if (pairs && is_float(node.dtype) && scan_.nodes[inner.operands[0]].dtype == node.dtype &&
           facts_[operand].uses == 1 && stage(operand) == stage(id)) {
         return operand;
       }
@@ -262,7 +262,7 @@ class Compiler {
   }
 
   void compile_node(int id) {
-    const StepNode& node = step_.nodes[id];
+    const StepNode& node = scan_.nodes[id];
     if (!is_computed(node)) return compile_source(id);
     if (is_view(node)) return compile_view(id);
     if (is_fold(node)) return compile_fold(id);
@@ -272,14 +272,14 @@ class Compiler {
   }
 
   void compile_source(int id) {
-    const StepNode& node = step_.nodes[id];
-    const Place array = external(id, id, source_array(step_, node), node.role == Role::Input);
+    const StepNode& node = scan_.nodes[id];
+    const Place array = external(id, id, source_array(scan_, node), node.role == Role::Input);
     places_[id] = node.role == Role::State ? old_states_[node.index] : array;
     if (node.role == Role::State) copy(kSetup, array, at_first_step(place(id)));
   }
 
   void compile_view(int id) {
-    StepNode view = step_.nodes[id];
+    StepNode view = scan_.nodes[id];
     view.shape = shape_in_tile(view.shape, facts_[id], tile_);
     Place from = place(view.operands[0]);
     std::optional<StepLayout> layout = view_layout(view, from);
@@ -294,9 +294,9 @@ class Compiler {
   }
 
   void compile_concatenate(int id) {
-    const int64_t axis = 1 + step_.nodes[id].attributes[0];
+    const int64_t axis = 1 + scan_.nodes[id].attributes[0];
     Place part = destination(id);
-    for (const int operand : step_.nodes[id].operands) {
+    for (const int operand : scan_.nodes[id].operands) {
       part.shape = place(operand).shape;
       copy(stage(id), place(operand), part);
       part.offset += part.shape[axis] * part.strides[axis];
@@ -304,18 +304,18 @@ class Compiler {
   }
 
   void compile_map(int id) {
-    const StepNode& node = step_.nodes[id];
+    const StepNode& node = scan_.nodes[id];
     std::vector<int> operands = node.operands;
     const int inner = fused_operand(id);
     if (inner >= 0) {
       std::erase(operands, inner);
-      const std::vector<int>& first = step_.nodes[inner].operands;
+      const std::vector<int>& first = scan_.nodes[inner].operands;
       operands.insert(operands.begin(), first.begin(), first.end());
     }
     const auto kernel_with = [&](int scalar) {
-      if (inner < 0) return map_kernel(node.op, step_.nodes[operands.back()].dtype, scalar);
+      if (inner < 0) return map_kernel(node.op, scan_.nodes[operands.back()].dtype, scalar);
       return node.op == Op::Add ? multiply_add_kernel(node.dtype, scalar)
-                                : choice_kernel(step_.nodes[inner].op, node.dtype, scalar);
+                                : choice_kernel(scan_.nodes[inner].op, node.dtype, scalar);
     };
     std::vector<Place> places = {destination(id)};
     int scalar = kNoScalar;
@@ -336,7 +336,7 @@ class Compiler {
     }
     Instruction instruction = make_instruction(stage(id), places, order(id));
     instruction.kernel = kernel_with(scalar);
-    instruction.form = {step_.nodes[inner < 0 ? id : inner].op, static_cast<int>(operands.size()),
+    instruction.form = {scan_.nodes[inner < 0 ? id : inner].op, static_cast<int>(operands.size()),
                         node.dtype};
     emit(stage(id), places[0], std::move(instruction));
   }
@@ -350,15 +350,15 @@ class Compiler {
              (axis == 0 ? stage(operand) == kSetup : from.shape[axis] > 1);
     });
     if (columns == 0 || !reread || from.strides[columns] == 0) return from;
-    const bool pads = step_.nodes[id].op == Op::MatMul && stage(operand) == kSetup;
-    const bool is_crowded = pads && step_.steps >= kManySteps &&
-                            crowds_cache(from.strides[1 + step_.nodes[id].attributes[0]]);
+    const bool pads = scan_.nodes[id].op == Op::MatMul && stage(operand) == kSetup;
+    const bool is_crowded = pads && scan_.steps >= kManySteps &&
+                            crowds_cache(from.strides[1 + scan_.nodes[id].attributes[0]]);
     if (is_dense(from, {columns}) && !is_crowded) return from;
     return repack(operand, id, with_innermost(axes, columns), {}, pads);
   }
 
   void compile_fold(int id) {
-    const StepNode& node = step_.nodes[id];
+    const StepNode& node = scan_.nodes[id];
     const int64_t axis = 1 + node.attributes[0];
     const Shape inner = inner_axes(id, 2);
     const int64_t columns = inner.empty() ? 0 : inner[0] + (inner[0] >= axis ? 1 : 0);
@@ -389,7 +389,7 @@ class Compiler {
     loop.clear();
   }
 
-  const Step& step_;
+  const Scan& scan_;
   const std::vector<NodeFacts>& facts_;
   const Analysis& analysis_;
   const Tiling& tiling_;
@@ -403,18 +403,18 @@ class Compiler {
 
 }  // namespace
 
-const Tensor& source_array(const Step& step, const StepNode& node) {
+const Tensor& source_array(const Scan& scan, const StepNode& node) {
   switch (node.role) {
-    case Role::State: return step.new_states[node.index].to;
-    case Role::Input: return step.inputs[node.index];
-    case Role::Capture: return step.captures[node.index];
-    default: return step.constants[node.index];
+    case Role::State: return scan.new_states[node.index].to;
+    case Role::Input: return scan.inputs[node.index];
+    case Role::Capture: return scan.captures[node.index];
+    default: return scan.constants[node.index];
   }
 }
 
-Schedule make_schedule(const Step& step, const Analysis& analysis, const Tiling& tiling,
+Schedule make_schedule(const Scan& scan, const Analysis& analysis, const Tiling& tiling,
                        const PerChannel& tile) {
-  return Compiler(step, analysis, tiling, tile).compile();
+  return Compiler(scan, analysis, tiling, tile).compile();
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

@@ -7,20 +7,20 @@
 #include "cpu/scan/chain.h"
 #include "cpu/scan/tiling.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 
 /// The table of slots starts with a slot for each node, of which sources use theirs. Then come the
 /// final states, the outputs and the scratch buffers.
-inline int final_state_slot(const Step& step, size_t index) {
-  return static_cast<int>(step.nodes.size() + index);
+inline int final_state_slot(const Scan& scan, size_t index) {
+  return static_cast<int>(scan.nodes.size() + index);
 }
-inline int output_slot(const Step& step, size_t index) {
-  return final_state_slot(step, step.new_states.size() + index);
+inline int output_slot(const Scan& scan, size_t index) {
+  return final_state_slot(scan, scan.new_states.size() + index);
 }
-inline int first_buffer_slot(const Step& step) { return output_slot(step, step.outputs.size()); }
+inline int first_buffer_slot(const Scan& scan) { return output_slot(scan, scan.outputs.size()); }
 
 /// A source's array, as the interpreter reads it: a state is kept in its final value.
-const Tensor& source_array(const Step& step, const StepNode& node);
+const Tensor& source_array(const Scan& scan, const StepNode& node);
 
 struct Schedule {
   std::array<std::vector<Instruction>, kStageCount> stages;
@@ -32,7 +32,7 @@ struct Schedule {
 /// Gives each buffer its offset; those whose lives do not overlap share memory.
 void place_buffers(Schedule& schedule, int first_slot, const std::vector<int64_t>& sizes);
 
-Schedule make_schedule(const Step& step, const Analysis& analysis, const Tiling& tiling,
+Schedule make_schedule(const Scan& scan, const Analysis& analysis, const Tiling& tiling,
                        const PerChannel& tile);
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

@@ -6,7 +6,7 @@
 #include "core/arrays/layout.h"
 #include "cpu/runtime/parallel.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 namespace {
 
 // Sizes are in elements of the largest value, of which a few should fit the first-level cache.
@@ -43,24 +43,24 @@ bool has_adjacent_steps(const Tensor& sequence) {
 
 class Chooser {
  public:
-  Chooser(const Step& step, const Analysis& analysis)
-      : step_(step), facts_(analysis.nodes), lengths_(analysis.channel_lengths) {}
+  Chooser(const Scan& scan, const Analysis& analysis)
+      : scan_(scan), facts_(analysis.nodes), lengths_(analysis.channel_lengths) {}
 
   Tiling choose() && {
     tiling_.tile = lengths_;
     const double work = work_per_step([](int) { return true; });
-    const double total = std::min(work * static_cast<double>(step_.steps), 0x1p62);
+    const double total = std::min(work * static_cast<double>(scan_.steps), 0x1p62);
     tiling_.workers = workers_for(static_cast<int64_t>(total), kWorkerWork);
-    const bool has_matmul = std::any_of(step_.nodes.begin(), step_.nodes.end(),
+    const bool has_matmul = std::any_of(scan_.nodes.begin(), scan_.nodes.end(),
                                         [](const StepNode& node) { return node.op == Op::MatMul; });
     if (!has_matmul) choose_vector_channel();
     const int64_t factor = has_matmul ? kMatrixFactor : 1;
     const std::vector<int> channels = channels_to_cut();
     cut_for_cache(channels, kTileElements * factor / (steps_are_adjacent() ? kAdjacentSteps : 1));
-    if (!step_.states.empty()) cut_for_threads(channels);
+    if (!scan_.states.empty()) cut_for_threads(channels);
     tiling_.tiles = tile_count();
     const int64_t largest = largest_value([&](int id) { return facts_[id].phase != Phase::Setup; });
-    tiling_.block_steps = std::clamp<int64_t>(kBlockElements * factor / largest, 1, step_.steps);
+    tiling_.block_steps = std::clamp<int64_t>(kBlockElements * factor / largest, 1, scan_.steps);
     const auto round = static_cast<int64_t>(kRoundWork / std::max(work, 1.0));
     tiling_.round_steps = round_up(std::max(round, kMinRoundSteps), tiling_.block_steps);
     return std::move(tiling_);
@@ -70,7 +70,7 @@ class Chooser {
   int node_count() const { return static_cast<int>(facts_.size()); }
 
   int64_t size_in_tile(int id) const {
-    return element_count(shape_in_tile(step_.nodes[id].shape, facts_[id], tiling_.tile));
+    return element_count(shape_in_tile(scan_.nodes[id].shape, facts_[id], tiling_.tile));
   }
 
   int64_t tile_count() const {
@@ -81,7 +81,7 @@ class Chooser {
 
   /// The share of a node's elements that falls on one step.
   double per_step(int id, int64_t elements) const {
-    const int64_t shared_by = facts_[id].phase == Phase::Setup ? step_.steps : 1;
+    const int64_t shared_by = facts_[id].phase == Phase::Setup ? scan_.steps : 1;
     return static_cast<double>(elements) / static_cast<double>(shared_by);
   }
 
@@ -89,12 +89,12 @@ class Chooser {
   double work_per_step(Filter counts) const {
     double work = 0;
     for (int id = 0; id < node_count(); ++id) {
-      const StepNode& node = step_.nodes[id];
+      const StepNode& node = scan_.nodes[id];
       if (is_view(node) || !counts(id)) continue;
       work += per_step(id, size_in_tile(is_fold(node) ? node.operands[0] : id));
       if (facts_[id].phase == Phase::Loop) work += kInstructionWork;
     }
-    for (const StepResult& output : step_.outputs) {
+    for (const StepResult& output : scan_.outputs) {
       if (counts(output.node)) work += static_cast<double>(size_in_tile(output.node));
     }
     return work;
@@ -104,25 +104,25 @@ class Chooser {
   int64_t largest_value(Filter counts) const {
     int64_t largest = 1;
     for (int id = 0; id < node_count(); ++id) {
-      if (!is_view(step_.nodes[id]) && counts(id)) largest = std::max(largest, size_in_tile(id));
+      if (!is_view(scan_.nodes[id]) && counts(id)) largest = std::max(largest, size_in_tile(id));
     }
     return largest;
   }
 
   bool steps_are_adjacent() const {
-    return std::any_of(step_.inputs.begin(), step_.inputs.end(), has_adjacent_steps) ||
-           std::any_of(step_.outputs.begin(), step_.outputs.end(),
+    return std::any_of(scan_.inputs.begin(), scan_.inputs.end(), has_adjacent_steps) ||
+           std::any_of(scan_.outputs.begin(), scan_.outputs.end(),
                        [](const StepResult& output) { return has_adjacent_steps(output.to); });
   }
 
   /// Whether row-major order gives this node short rows, or a fold along them.
   bool vectorises_badly(const StepNode& node) const {
-    if (is_fold(node)) return node.attributes[0] == inner_axis(step_.nodes[node.operands[0]].shape);
+    if (is_fold(node)) return node.attributes[0] == inner_axis(scan_.nodes[node.operands[0]].shape);
     const int axis = inner_axis(node.shape);
     const auto is_spread = [&](int id) {
-      const StepNode& operand = step_.nodes[id];
+      const StepNode& operand = scan_.nodes[id];
       return operand.op == Op::Broadcast &&
-             element_count(step_.nodes[operand.operands[0]].shape) > 1;
+             element_count(scan_.nodes[operand.operands[0]].shape) > 1;
     };
     return is_elementwise(node.op) && axis >= 0 && node.shape[axis] < kShortRow &&
            std::any_of(node.operands.begin(), node.operands.end(), is_spread);
@@ -132,18 +132,18 @@ class Chooser {
   double gain_from_innermost(int channel) const {
     const auto moves = [&](int id) {
       return facts_[id].has(channel) &&
-             facts_[id].channels[inner_axis(step_.nodes[id].shape)] != channel;
+             facts_[id].channels[inner_axis(scan_.nodes[id].shape)] != channel;
     };
     double gain = 0;
     for (int id = 0; id < node_count(); ++id) {
-      const StepNode& node = step_.nodes[id];
+      const StepNode& node = scan_.nodes[id];
       const int terms = is_fold(node) ? node.operands[0] : id;
       if (!moves(terms)) continue;
       if (vectorises_badly(node)) gain += per_step(id, size_in_tile(terms));
       if (!is_computed(node) && node.role != Role::State)
         gain -= 2 * per_step(id, size_in_tile(id));
     }
-    for (const StepResult& output : step_.outputs) {
+    for (const StepResult& output : scan_.outputs) {
       if (moves(output.node)) gain -= 2 * static_cast<double>(size_in_tile(output.node));
     }
     return gain;
@@ -166,7 +166,7 @@ class Chooser {
     std::pair<int64_t, int> largest = {0, 0};
     for (int id = 0; id < node_count(); ++id) {
       if (facts_[id].phase == Phase::Setup) continue;
-      largest = std::max(largest, {element_count(step_.nodes[id].shape), id});
+      largest = std::max(largest, {element_count(scan_.nodes[id].shape), id});
     }
     if (largest.first == 0) return {};
     std::vector<int> channels = facts_[largest.second].channels;
@@ -180,8 +180,8 @@ class Chooser {
     if (tiling_.vector_channel != kNoChannel) return channel == tiling_.vector_channel;
     const int64_t largest = largest_with(channel);
     for (int id = 0; id < node_count(); ++id) {
-      const int axis = inner_axis(step_.nodes[id].shape);
-      if (axis >= 0 && facts_[id].channels[axis] == channel && !is_view(step_.nodes[id]) &&
+      const int axis = inner_axis(scan_.nodes[id].shape);
+      if (axis >= 0 && facts_[id].channels[axis] == channel && !is_view(scan_.nodes[id]) &&
           size_in_tile(id) >= largest) {
         return true;
       }
@@ -224,7 +224,7 @@ class Chooser {
     }
   }
 
-  const Step& step_;
+  const Scan& scan_;
   const std::vector<NodeFacts>& facts_;
   const PerChannel& lengths_;
   Tiling tiling_;
@@ -232,8 +232,8 @@ class Chooser {
 
 }  // namespace
 
-Tiling choose_tiling(const Step& step, const Analysis& analysis) {
-  return Chooser(step, analysis).choose();
+Tiling choose_tiling(const Scan& scan, const Analysis& analysis) {
+  return Chooser(scan, analysis).choose();
 }
 
 Shape shape_in_tile(const Shape& shape, const NodeFacts& node, const PerChannel& tile) {
@@ -253,4 +253,4 @@ bool is_cut_fully(const NodeFacts& node, const Analysis& analysis, const Tiling&
   return tiles == tiling.tiles;
 }
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

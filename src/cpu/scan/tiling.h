@@ -6,7 +6,7 @@
 
 #include "cpu/scan/analysis.h"
 
-namespace keyfold::cpu::fused {
+namespace keyfold::cpu::interpreter {
 
 /// A length, or a position, along each channel.
 using PerChannel = std::vector<int64_t>;
@@ -21,7 +21,7 @@ struct Tiling {
   int workers = 1;
 };
 
-Tiling choose_tiling(const Step& step, const Analysis& analysis);
+Tiling choose_tiling(const Scan& scan, const Analysis& analysis);
 
 /// A node's shape within a tile.
 Shape shape_in_tile(const Shape& shape, const NodeFacts& node, const PerChannel& tile);
@@ -29,4 +29,4 @@ Shape shape_in_tile(const Shape& shape, const NodeFacts& node, const PerChannel&
 /// Whether the node has every channel that is cut, so that no two tiles compute the same elements.
 bool is_cut_fully(const NodeFacts& node, const Analysis& analysis, const Tiling& tiling);
 
-}  // namespace keyfold::cpu::fused
+}  // namespace keyfold::cpu::interpreter

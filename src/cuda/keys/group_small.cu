@@ -9,7 +9,7 @@ namespace {
 struct GroupFewIds {
   static constexpr int kThreads = 1024;
   static constexpr int kWarps = kThreads / kWarpLanes;
-  Keys keys;
+  KeyReader keys;
   int size;
   int bins;  ///< One for each key, and a last one for dropped ids.
   int64_t* offsets;
@@ -98,10 +98,11 @@ Groups group_in_one_launch(const Queue& queue, const Ids& ids, Lifetime lifetime
   Groups groups = {size, queue.allocate({bins}, DType::Int64, lifetime),
                    queue.allocate({size}, DType::UInt32, lifetime)};
   const Rejections rejections(queue, ids.rule);
-  launch(queue,
-         GroupFewIds{Keys(ids, rejections.slot()), static_cast<int>(size), static_cast<int>(bins),
-                     groups.offsets.data<int64_t>(), groups.order.data<uint32_t>()},
-         std::max<int64_t>(ceil_div(size, GroupFewIds::kThreads), 1), bins * sizeof(unsigned));
+  launch(
+      queue,
+      GroupFewIds{KeyReader(ids, rejections.slot()), static_cast<int>(size), static_cast<int>(bins),
+                  groups.offsets.data<int64_t>(), groups.order.data<uint32_t>()},
+      std::max<int64_t>(ceil_div(size, GroupFewIds::kThreads), 1), bins * sizeof(unsigned));
   rejections.raise(ids);
   return groups;
 }

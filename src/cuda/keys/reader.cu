@@ -12,7 +12,7 @@ constexpr Counter kNoneRejected = ~Counter{0};
 
 struct FindKeyCount {
   static constexpr int kThreads = 256;
-  Keys keys;
+  KeyReader keys;
   int64_t size;
   Counter* largest_plus_one;
 
@@ -53,7 +53,7 @@ struct LocateTuple {
 };
 
 struct DropWithRow {
-  Keys rows;
+  KeyReader rows;
   int64_t* keys;
 
   __device__ void operator()(int64_t i) const {
@@ -109,7 +109,7 @@ int64_t largest_key(const Queue& queue, const Ids& ids) {
   const Rejections rejections(queue, ids.rule);
   const Scratch<Counter> found = queue.scratch<Counter>(1);
   queue.set_bytes(found.get(), 0, sizeof(Counter));
-  launch(queue, FindKeyCount{Keys(ids, rejections.slot()), size, found.get()},
+  launch(queue, FindKeyCount{KeyReader(ids, rejections.slot()), size, found.get()},
          blocks_for(queue, ceil_div(size, tuning::kLoadsInFlight), FindKeyCount::kThreads));
   rejections.raise(ids);
   return static_cast<int64_t>(queue.read(found.get()) - 1);
@@ -136,7 +136,8 @@ Tensor locate(const Queue& queue, const Tuples& tuples) {
 void drop_with_rows(const Queue& queue, const Tensor& keys, const Ids& rows) {
   if (keys.size() == 0) return;
   const Rejections rejections(queue, rows.rule);
-  for_each(queue, keys.size(), DropWithRow{Keys(rows, rejections.slot()), keys.data<int64_t>()});
+  for_each(queue, keys.size(),
+           DropWithRow{KeyReader(rows, rejections.slot()), keys.data<int64_t>()});
   rejections.raise(rows);
 }
 

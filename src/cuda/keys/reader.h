@@ -38,8 +38,8 @@ struct KeyRule {
 };
 
 /// Each position's key, or kDropped. Without storage, position i has key i.
-struct Keys {
-  explicit Keys(const Ids& source, Counter* first_rejected = nullptr)
+struct KeyReader {
+  explicit KeyReader(const Ids& source, Counter* first_rejected = nullptr)
       : ids(source.values), rule{source.rule, first_rejected} {}
 
   __device__ __forceinline__ int64_t operator[](int64_t i) const {
@@ -91,7 +91,7 @@ class [[nodiscard]] Rejections {
 template <class Body>
 struct ForEachKey {
   static constexpr int kThreads = 256;
-  Keys keys;
+  KeyReader keys;
   int64_t size;
   Body body;
 
@@ -103,7 +103,7 @@ template <class Body>
 Rejections for_each_key(const Queue& queue, const Ids& ids, const Body& body) {
   const int64_t size = ids.values.size();
   Rejections rejections(queue, ids.rule);
-  launch(queue, ForEachKey<Body>{Keys(ids, rejections.slot()), size, body},
+  launch(queue, ForEachKey<Body>{KeyReader(ids, rejections.slot()), size, body},
          blocks_for(queue, ceil_div(size, tuning::kLoadsInFlight), ForEachKey<Body>::kThreads));
   return rejections;
 }

@@ -39,14 +39,14 @@ CUkernel find_kernel(const std::string& source, int capability) {
     CUlibrary library = nullptr;
     require(KEYFOLD_DRIVER(cuLibraryLoadData)(&library, cubin.data(), nullptr, nullptr, 0, nullptr,
                                               nullptr, 0));
-    require(KEYFOLD_DRIVER(cuLibraryGetKernel)(&kernel, library, kStepKernelName));
+    require(KEYFOLD_DRIVER(cuLibraryGetKernel)(&kernel, library, kScanKernelName));
   }
   return kernel;
 }
 
 }  // namespace
 
-void launch_step(const Queue& queue, const StepKernel& kernel, int64_t blocks) {
+void launch_scan(const Queue& queue, const ScanKernel& kernel, int64_t blocks) {
   const RelaxedCapture may_load_code;
   // The driver needs a current context, which a new thread lacks until it sets its device.
   int gpu = 0;
@@ -55,7 +55,7 @@ void launch_step(const Queue& queue, const StepKernel& kernel, int64_t blocks) {
   CUkernel handle = find_kernel(kernel.source, queue.traits().capability);
   void* parameter = const_cast<int64_t*>(kernel.arguments.data());
   require(KEYFOLD_DRIVER(cuLaunchKernel)(reinterpret_cast<CUfunction>(handle),
-                                         static_cast<unsigned>(blocks), 1, 1, kStepThreads, 1, 1, 0,
+                                         static_cast<unsigned>(blocks), 1, 1, kScanThreads, 1, 1, 0,
                                          queue.stream(), &parameter, nullptr));
 }
 

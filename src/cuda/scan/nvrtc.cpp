@@ -83,7 +83,7 @@ std::shared_ptr<void> create_program(const std::string& source) {
     texts.push_back(header.text);
   }
   void* program = nullptr;
-  require(call("nvrtcCreateProgram", &program, source.c_str(), "step.cu",
+  require(call("nvrtcCreateProgram", &program, source.c_str(), "scan.cu",
                static_cast<int>(names.size()), texts.data(), names.data()));
   return {program, [](void* each) { call("nvrtcDestroyProgram", &each); }};
 }

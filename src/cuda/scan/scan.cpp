@@ -3,8 +3,8 @@
 
 namespace keyfold::cuda {
 
-void step(const Queue& queue, const Step& step) {
-  std::vector<Tensor> constants = step.constants;
+void scan(const Queue& queue, const Scan& scan) {
+  std::vector<Tensor> constants = scan.constants;
   for (Tensor& constant : constants) {
     if (constant.size() == 1) continue;
     const Tensor moved = queue.temporary(constant.shape(), constant.dtype());
@@ -13,8 +13,8 @@ void step(const Queue& queue, const Step& step) {
   }
   constexpr int64_t kBlocksPerMultiprocessor = 256;
   const int64_t most = queue.traits().multiprocessors * kBlocksPerMultiprocessor;
-  for (const StepKernel& kernel : step_kernels(step, constants)) {
-    launch_step(queue, kernel, std::min(ceil_div(kernel.threads, kStepThreads), most));
+  for (const ScanKernel& kernel : scan_kernels(scan, constants)) {
+    launch_scan(queue, kernel, std::min(ceil_div(kernel.threads, kScanThreads), most));
   }
 }
 

@@ -32,12 +32,12 @@ Access whole(const Tensor& tensor, bool is_stepped) {
 }
 
 /// Where each node that is an array, or a view of one, lies. Refuses what else is not elementwise.
-Accesses find_arrays(const Step& step, const std::vector<Tensor>& constants) {
-  Accesses arrays(step.nodes.size());
+Accesses find_arrays(const Scan& scan, const std::vector<Tensor>& constants) {
+  Accesses arrays(scan.nodes.size());
   for (size_t id = 0; id < arrays.size(); ++id) {
-    const StepNode& node = step.nodes[id];
-    if (node.role == Role::Input) arrays[id] = whole(step.inputs[node.index], true);
-    if (node.role == Role::Capture) arrays[id] = whole(step.captures[node.index], false);
+    const StepNode& node = scan.nodes[id];
+    if (node.role == Role::Input) arrays[id] = whole(scan.inputs[node.index], true);
+    if (node.role == Role::Capture) arrays[id] = whole(scan.captures[node.index], false);
     if (node.role == Role::Constant) arrays[id] = whole(constants[node.index], false);
     if (node.role != Role::Computed || is_elementwise(node.op)) continue;
     if (const auto& base = arrays[node.operands[0]]; base && is_view(node.op)) {
@@ -55,21 +55,21 @@ Accesses find_arrays(const Step& step, const std::vector<Tensor>& constants) {
 
 /// The nodes that the results of one shape need, other states' new values included. They all
 /// broadcast to that shape, so a thread computes its own copy of a smaller state.
-std::vector<bool> needed_for(const Step& step, const Accesses& arrays, const Shape& shape) {
+std::vector<bool> needed_for(const Scan& scan, const Accesses& arrays, const Shape& shape) {
   std::vector<int> pending;
-  for (const auto* results : {&step.new_states, &step.outputs}) {
+  for (const auto* results : {&scan.new_states, &scan.outputs}) {
     for (const StepResult& result : *results) {
-      if (step.nodes[result.node].shape == shape) pending.push_back(result.node);
+      if (scan.nodes[result.node].shape == shape) pending.push_back(result.node);
     }
   }
-  std::vector<bool> needed(step.nodes.size());
+  std::vector<bool> needed(scan.nodes.size());
   while (!pending.empty()) {
     const int id = pending.back();
     pending.pop_back();
     if (needed[id]) continue;
     needed[id] = true;
-    const StepNode& node = step.nodes[id];
-    if (node.role == Role::State) pending.push_back(step.new_states[node.index].node);
+    const StepNode& node = scan.nodes[id];
+    if (node.role == Role::State) pending.push_back(scan.new_states[node.index].node);
     if (!arrays[id]) pending.insert(pending.end(), node.operands.begin(), node.operands.end());
   }
   return needed;
@@ -78,18 +78,18 @@ std::vector<bool> needed_for(const Step& step, const Accesses& arrays, const Sha
 /// Writes the kernel for the results of one shape. Node n is the variable `vn`.
 class Writer {
  public:
-  Writer(const Step& step, const Shape& shape) : step_(step), shape_(shape) {}
+  Writer(const Scan& scan, const Shape& shape) : scan_(scan), shape_(shape) {}
 
-  StepKernel write(const Accesses& arrays) && {
-    const std::vector<bool> needed = needed_for(step_, arrays, shape_);
+  ScanKernel write(const Accesses& arrays) && {
+    const std::vector<bool> needed = needed_for(scan_, arrays, shape_);
     for (int id = 0; id < std::ssize(needed); ++id) {
       if (needed[id]) write_node(id, arrays[id]);
     }
-    for (const StepResult& output : step_.outputs) {
-      if (step_.nodes[output.node].shape != shape_) continue;
+    for (const StepResult& output : scan_.outputs) {
+      if (scan_.nodes[output.node].shape != shape_) continue;
       add(body_, "      ", element(whole(output.to, true), "t + u"), " = v", output.node, ";\n");
     }
-    for (const StepResult& state : step_.new_states) {
+    for (const StepResult& state : scan_.new_states) {
       if (state.to.shape() != shape_) continue;
       add(body_, "      if (t + u + 1 == last && last == steps) ", element(whole(state.to, false)),
           " = v", state.node, ";\n");
@@ -130,13 +130,13 @@ class Writer {
   }
 
   void write_node(int id, const std::optional<Access>& array) {
-    const StepNode& node = step_.nodes[id];
+    const StepNode& node = scan_.nodes[id];
     const std::string variable = join_text(type_name(node.dtype), " v", id);
     if (node.role == Role::State) {
-      add(setup_, "  ", variable, " = ", element(whole(step_.states[node.index], false)), ";\n");
+      add(setup_, "  ", variable, " = ", element(whole(scan_.states[node.index], false)), ";\n");
       add(body_, "      const ", type_name(node.dtype), " old", id, " = v", id, ";\n");
-      const int next = step_.new_states[node.index].node;
-      add(carry_, "      v", id, step_.nodes[next].role == Role::State ? " = old" : " = v", next,
+      const int next = scan_.new_states[node.index].node;
+      add(carry_, "      v", id, scan_.nodes[next].role == Role::State ? " = old" : " = v", next,
           ";\n");
     } else if (!array) {
       add(body_, "      const ", variable, " = ", expression(node), ";\n");
@@ -190,15 +190,15 @@ class Writer {
     return text;
   }
 
-  StepKernel assemble(int64_t nodes) {
+  ScanKernel assemble(int64_t nodes) {
     const int64_t batch = std::clamp<int64_t>(
         std::min(kBatchBytes / std::max<int64_t>(input_bytes_, 1), kMaxUnrolledNodes / nodes), 1,
         kMaxBatch);
     // Without states, the steps are shared out among threads too.
-    const int64_t share = carry_.empty() ? 4 * batch : step_.steps;
-    const int64_t threads = element_count(shape_) * ceil_div(step_.steps, share);
+    const int64_t share = carry_.empty() ? 4 * batch : scan_.steps;
+    const int64_t threads = element_count(shape_) * ceil_div(scan_.steps, share);
     std::string run = locate();
-    add(run, "  const int64_t steps = ", argument(step_.steps), ";\n");
+    add(run, "  const int64_t steps = ", argument(scan_.steps), ";\n");
     add(run, "  const int64_t share = ", argument(share), ";\n");
     const char* each = "#pragma unroll\n    for (int u = 0; u < kBatch; ++u) {\n";
     add(run, "  const int64_t first = rest * share, last = minimum(first + share, steps);\n",
@@ -232,7 +232,7 @@ KEYFOLD_PORTABLE void run(const Arguments& a, int64_t rest) {
 )",
                       run, R"(}
 extern "C" __global__ void )",
-                      kStepKernelName, R"((const Arguments a) {
+                      kScanKernelName, R"((const Arguments a) {
   const int64_t width = blockDim.x;
   for (int64_t i = blockIdx.x * width + threadIdx.x; i < )",
                       count, R"(; i += gridDim.x * width) run(a, i);
@@ -242,7 +242,7 @@ extern "C" __global__ void )",
             std::move(arguments_), threads};
   }
 
-  const Step& step_;
+  const Scan& scan_;
   const Shape& shape_;
   std::vector<int64_t> arguments_;
   std::vector<std::pair<const std::byte*, Strides>> pointers_;
@@ -256,16 +256,16 @@ extern "C" __global__ void )",
 
 }  // namespace
 
-std::vector<StepKernel> step_kernels(const Step& step, const std::vector<Tensor>& constants) {
-  const Accesses arrays = find_arrays(step, constants);
+std::vector<ScanKernel> scan_kernels(const Scan& scan, const std::vector<Tensor>& constants) {
+  const Accesses arrays = find_arrays(scan, constants);
   std::vector<Shape> shapes;
-  std::vector<StepKernel> kernels;
-  for (const auto* results : {&step.new_states, &step.outputs}) {
+  std::vector<ScanKernel> kernels;
+  for (const auto* results : {&scan.new_states, &scan.outputs}) {
     for (const StepResult& result : *results) {
-      const Shape& shape = step.nodes[result.node].shape;
+      const Shape& shape = scan.nodes[result.node].shape;
       if (result.to.size() == 0 || std::count(shapes.begin(), shapes.end(), shape) > 0) continue;
       shapes.push_back(shape);
-      kernels.push_back(Writer(step, shape).write(arrays));
+      kernels.push_back(Writer(scan, shape).write(arrays));
     }
   }
   return kernels;

@@ -9,22 +9,22 @@
 
 namespace keyfold::cuda {
 
-inline constexpr const char* kStepKernelName = "keyfold_step";
-inline constexpr int kStepThreads = 64;
+inline constexpr const char* kScanKernelName = "keyfold_scan";
+inline constexpr int kScanThreads = 64;
 
-struct StepKernel {
+struct ScanKernel {
   std::string source;
   std::vector<int64_t> arguments;  ///< The words of its one parameter.
   int64_t threads = 0;             ///< It loops if it gets fewer.
 };
 
-/// One kernel for each shape among the results. `constants` stands for step.constants, with those
+/// One kernel for each shape among the results. `constants` stands for scan.constants, with those
 /// of more than one element on the GPU. Throws TypeError for a body that is not elementwise.
-std::vector<StepKernel> step_kernels(const Step& step, const std::vector<Tensor>& constants);
+std::vector<ScanKernel> scan_kernels(const Scan& scan, const std::vector<Tensor>& constants);
 
 class Queue;
 
 /// Compiles the kernel when its source is new.
-void launch_step(const Queue& queue, const StepKernel& kernel, int64_t blocks);
+void launch_scan(const Queue& queue, const ScanKernel& kernel, int64_t blocks);
 
 }  // namespace keyfold::cuda

@@ -73,22 +73,22 @@ class Nodes {
 };
 
 /// Removes the nodes that lead to no result.
-void prune(Step& step) {
-  std::vector<bool> needed(step.nodes.size());
-  const std::array lists = {&step.new_states, &step.outputs};
+void prune(Scan& scan) {
+  std::vector<bool> needed(scan.nodes.size());
+  const std::array lists = {&scan.new_states, &scan.outputs};
   for (const auto* list : lists) {
     for (const StepResult& result : *list) needed[result.node] = true;
   }
-  mark_ancestors(step.nodes, needed);
+  mark_ancestors(scan.nodes, needed);
   std::vector<int> moved(needed.size());
   int count = 0;
   for (int id = 0; id < std::ssize(needed); ++id) {
     if (!needed[id]) continue;
-    for (int& operand : step.nodes[id].operands) operand = moved[operand];
-    if (id != count) step.nodes[count] = std::move(step.nodes[id]);
+    for (int& operand : scan.nodes[id].operands) operand = moved[operand];
+    if (id != count) scan.nodes[count] = std::move(scan.nodes[id]);
     moved[id] = count++;
   }
-  step.nodes.resize(count);
+  scan.nodes.resize(count);
   for (auto* list : lists) {
     for (StepResult& result : *list) result.node = moved[result.node];
   }
@@ -96,12 +96,12 @@ void prune(Step& step) {
 
 class Lowering {
  public:
-  Lowering(const ProgramData& program, const StepArrays& arrays)
+  Lowering(const ProgramData& program, const ScanArrays& arrays)
       : program_(program), arrays_(arrays) {}
 
-  Step run(const std::vector<Spec>& values) && {
-    step_.steps = arrays_.inputs[0].shape()[0];
-    step_.nodes.reserve(2 * values.size());
+  Scan run(const std::vector<Spec>& values) && {
+    scan_.steps = arrays_.inputs[0].shape()[0];
+    scan_.nodes.reserve(2 * values.size());
     for (size_t id = 0; id < values.size(); ++id) {
       const Node& node = program_.nodes[id];
       const Shape& shape = values[id].shape.value();
@@ -109,35 +109,35 @@ class Lowering {
     }
     for (size_t index = 0; index < program_.states.size(); ++index) {
       if (passes_through(program_, index)) continue;
-      step_.new_states.push_back(
+      scan_.new_states.push_back(
           {lowered_[program_.new_states[index]], arrays_.results.states[index]});
     }
     for (size_t index = 0; index < program_.emitted.size(); ++index) {
-      step_.outputs.push_back({lowered_[program_.emitted[index]], arrays_.results.outputs[index]});
+      scan_.outputs.push_back({lowered_[program_.emitted[index]], arrays_.results.outputs[index]});
     }
-    prune(step_);
-    return std::move(step_);
+    prune(scan_);
+    return std::move(scan_);
   }
 
  private:
   int source(const Node& node, const Shape& shape) {
     const int index = node.index;
     switch (node.role) {
-      case Role::Input: return nodes_.source(node.role, step_.inputs, arrays_.inputs[index], shape);
+      case Role::Input: return nodes_.source(node.role, scan_.inputs, arrays_.inputs[index], shape);
       case Role::Capture: return capture(arrays_.captures[index]);
       case Role::Constant: return constant(program_.constants[index]);
       default:
         if (passes_through(program_, index)) return capture(arrays_.states[index]);
-        return nodes_.source(node.role, step_.states, arrays_.states[index], shape);
+        return nodes_.source(node.role, scan_.states, arrays_.states[index], shape);
     }
   }
 
   int capture(const Tensor& tensor) {
-    return nodes_.source(Role::Capture, step_.captures, tensor, tensor.shape());
+    return nodes_.source(Role::Capture, scan_.captures, tensor, tensor.shape());
   }
 
   int constant(const Tensor& tensor) {
-    return nodes_.source(Role::Constant, step_.constants, tensor, tensor.shape());
+    return nodes_.source(Role::Constant, scan_.constants, tensor, tensor.shape());
   }
 
   int computed(const Node& node, const Shape& shape) {
@@ -159,13 +159,13 @@ class Lowering {
 
   /// Whether a node is a constant that holds only that number, perhaps cast.
   bool is_number(int id, double number) const {
-    while (step_.nodes[id].role == Role::Computed && step_.nodes[id].op == Op::Cast &&
-           step_.nodes[id].dtype != DType::Bool) {
-      id = step_.nodes[id].operands[0];
+    while (scan_.nodes[id].role == Role::Computed && scan_.nodes[id].op == Op::Cast &&
+           scan_.nodes[id].dtype != DType::Bool) {
+      id = scan_.nodes[id].operands[0];
     }
-    const StepNode& node = step_.nodes[id];
+    const StepNode& node = scan_.nodes[id];
     if (node.role != Role::Constant || element_count(node.shape) != 1) return false;
-    return step_.constants[node.index].to_vector<double>()[0] == number;
+    return scan_.constants[node.index].to_vector<double>()[0] == number;
   }
 
   int elementwise(Op op, std::vector<int> operands, const Shape& shape) {
@@ -212,7 +212,7 @@ class Lowering {
     const DType dtype = nodes_.dtype(operand);
     const Op op = node.op == Op::Mean ? Op::Sum : node.op;
     // A sum multiplies as it goes, which saves storing the products.
-    const StepNode& terms = step_.nodes[operand];
+    const StepNode& terms = scan_.nodes[operand];
     const bool of_products = op == Op::Sum && terms.op == Op::Multiply;
     const int result = nodes_.compute(op, dtype, shape,
                                       of_products ? terms.operands : std::vector{operand}, {axis});
@@ -258,15 +258,15 @@ class Lowering {
   }
 
   const ProgramData& program_;
-  const StepArrays& arrays_;
-  Step step_;
-  Nodes nodes_{step_.nodes};
+  const ScanArrays& arrays_;
+  Scan scan_;
+  Nodes nodes_{scan_.nodes};
   std::vector<int> lowered_;  ///< The step's node for each of the program's.
 };
 
 }  // namespace
 
-Step lower(const ProgramData& program, const std::vector<Spec>& values, const StepArrays& arrays) {
+Scan lower(const ProgramData& program, const std::vector<Spec>& values, const ScanArrays& arrays) {
   return Lowering(program, arrays).run(values);
 }
 

@@ -159,7 +159,7 @@ ScanResult FusedScan::run(const std::function<void()>& poll) const {
 
 void FusedScan::run_into(const ScanResult& out, const std::function<void()>& poll) const {
   const Call call("scan", "input 0", inputs_[0]);
-  const StepArrays arrays = {
+  const ScanArrays arrays = {
       aligned(states_),
       by_step(aligned(inputs_), options_.input_axes, options_.input_reverse),
       aligned(captures_),
@@ -171,9 +171,9 @@ void FusedScan::run_into(const ScanResult& out, const std::function<void()>& pol
     }
   }
   if (!has_steps) return;
-  Step step = lower(body_.data(), values_, arrays);
-  step.poll = poll;
-  call.backend().step(step);
+  Scan lowered = lower(body_.data(), values_, arrays);
+  lowered.poll = poll;
+  call.backend().scan(lowered);
 }
 
 }  // namespace keyfold

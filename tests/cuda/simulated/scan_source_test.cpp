@@ -17,14 +17,14 @@ void smooth(float factor, const Shape& shape) {
        {random_values(shape, DType::Float32, 2).to(kGpu)});
 }
 
-TEST(StepSource, IsTheSameForOtherNumbersAndSizes) {
+TEST(ScanSource, IsTheSameForOtherNumbersAndSizes) {
   smooth(0.5F, {10, 20});
   const size_t compiled = simulator::generated_kernels().size();
   smooth(0.25F, {33, 4, 7});
   EXPECT_EQ(simulator::generated_kernels().size(), compiled);
 }
 
-TEST(StepSource, CompilesWithNvrtc) {
+TEST(ScanSource, CompilesWithNvrtc) {
   if (!cuda::has_nvrtc()) GTEST_SKIP() << "NVRTC is not installed";
   smooth(0.5F, {10, 20});
   for (const std::vector<DType>& dtypes : kTypeGroups) {

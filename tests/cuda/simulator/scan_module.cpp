@@ -27,7 +27,7 @@ extern "C" void run_grid(const void* arguments, unsigned blocks, unsigned thread
   blockDim.x = threads;
   for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
     for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {
-      keyfold::keyfold_step(*static_cast<const keyfold::Arguments*>(arguments));
+      keyfold::keyfold_scan(*static_cast<const keyfold::Arguments*>(arguments));
     }
   }
 }
@@ -41,12 +41,12 @@ GeneratedKernel compile(const std::string& source) {
   for (const auto& header : keyfold::cuda::core_headers()) {
     std::ofstream(folder / header.name) << header.text;
   }
-  std::ofstream(folder / "step.cpp") << kBefore << source << kAfter;
+  std::ofstream(folder / "scan.cpp") << kBefore << source << kAfter;
   const std::string command = keyfold::join_text(
       "cd ", folder, " && LD_PRELOAD= c++ -std=c++20 -ffp-contract=off -fno-strict-aliasing",
-      " -shared -fPIC -I. step.cpp -o step.so");
+      " -shared -fPIC -I. scan.cpp -o scan.so");
   void* library =
-      std::system(command.c_str()) == 0 ? dlopen((folder / "step.so").c_str(), RTLD_NOW) : nullptr;
+      std::system(command.c_str()) == 0 ? dlopen((folder / "scan.so").c_str(), RTLD_NOW) : nullptr;
   if (library == nullptr) violation("a generated kernel does not compile");
   fs::remove_all(folder);
   return reinterpret_cast<GeneratedKernel>(dlsym(library, "run_grid"));
@@ -61,12 +61,12 @@ std::map<std::string, GeneratedKernel>& generated_kernels() {
 
 }  // namespace simulator
 
-void keyfold::cuda::launch_step(const Queue& queue, const StepKernel& kernel, int64_t blocks) {
+void keyfold::cuda::launch_scan(const Queue& queue, const ScanKernel& kernel, int64_t blocks) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   simulator::GeneratedKernel& run = simulator::generated_kernels()[kernel.source];
   if (run == nullptr) run = simulator::compile(kernel.source);
   check(simulator::enqueue(queue.stream(), [run, arguments = kernel.arguments, blocks] {
-    run(arguments.data(), static_cast<unsigned>(blocks), kStepThreads);
+    run(arguments.data(), static_cast<unsigned>(blocks), kScanThreads);
   }));
 }
