@@ -7,6 +7,8 @@ target_include_directories(keyfold_options INTERFACE
 # let loops with selects and square roots vectorise.
 set(flags -fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno
   -Wall -Wextra -Wno-missing-field-initializers)
+# A reduction that some switch forgets must not build, whatever becomes of other warnings.
+list(APPEND flags -Werror=switch)
 if(KEYFOLD_WERROR)
   list(APPEND flags -Werror)
 endif()

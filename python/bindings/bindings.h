@@ -9,6 +9,7 @@ namespace nb = nanobind;
 
 void bind_runtime(nb::module_& module);
 void bind_tensor(nb::module_& module);
+void bind_reductions(nb::module_& module);
 void bind_segment(nb::module_& module);
 void bind_scatter(nb::module_& module);
 void bind_count(nb::module_& module);
@@ -17,7 +18,6 @@ void bind_scan(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_print(nb::module_& module);
 void bind_infer(nb::module_& module);
-void bind_gradients(nb::module_& module);
-void bind_cuda(nb::module_& module);
+void bind_primitives(nb::module_& module);
 
 }  // namespace keyfold::python

@@ -8,6 +8,8 @@ namespace {
 
 using Arg = nb::handle;
 
+PyObject* bin_error = nullptr;
+
 nb::object int_bincount(Arg x, Arg low, Arg high, Arg dtype, Arg invalid) {
   Invocation call("int_bincount", x);
   const Tensor values = call.indices(x, "x");
@@ -27,7 +29,7 @@ nb::object bincount(Arg x, Arg weights, Arg minlength, Arg axis, Arg out) {
   try {
     return call.run([&] { return keyfold::bincount(values, amounts, least, options); });
   } catch (const IndexError& error) {
-    PyErr_SetString(nb::module_::import_("keyfold._count").attr("BinError").ptr(), error.what());
+    PyErr_SetString(bin_error, error.what());
     throw nb::python_error();
   }
 }
@@ -35,6 +37,11 @@ nb::object bincount(Arg x, Arg weights, Arg minlength, Arg axis, Arg out) {
 }  // namespace
 
 void bind_count(nb::module_& module) {
+  bin_error = PyErr_NewExceptionWithDoc(
+      "keyfold._count.BinError",
+      "A value without a bin: keyfold's IndexError, which code written for NumPy catches too.",
+      nb::make_tuple(nb::handle(PyExc_IndexError), nb::handle(PyExc_ValueError)).ptr(), nullptr);
+  module.attr("BinError") = nb::handle(bin_error);
   bind_function(module, "int_bincount", int_bincount);
   bind_function(module, "bincount", bincount);
 }

@@ -10,14 +10,14 @@ namespace {
   fail<TypeError>(argument, " is of type ", Py_TYPE(value.ptr())->tp_name, "; pass ", wanted);
 }
 
+// Never released: a static object would outlive the interpreter. The GIL guards it.
+nb::handle array_helpers;
+
+nb::object array_helper(const char* name) { return array_helpers.attr(name); }
+
 }  // namespace
 
-nb::object array_helper(const char* name) {
-  // Never released: a static object would outlive the interpreter. The GIL guards it.
-  static PyObject* helpers = nullptr;
-  if (helpers == nullptr) helpers = nb::module_::import_("keyfold._arrays").release().ptr();
-  return nb::handle(helpers).attr(name);
-}
+void set_array_helpers(nb::handle helpers) { array_helpers = helpers.inc_ref(); }
 
 int64_t to_integer(nb::handle value, const char* argument) {
   const nb::object index = nb::steal(PyNumber_Index(value.ptr()));
@@ -92,7 +92,7 @@ Tensor Invocation::adopt(nb::handle value, const char* argument, bool holds_indi
   if (!tensor && nb::isinstance<Tensor>(value)) tensor = nb::cast<Tensor>(value);
   if (!tensor) {
     const nb::object adopted =
-        array_helper("adopt")(value, stream_, holds_indices, OperatorName::current(), argument);
+        array_helper("borrow")(value, stream_, holds_indices, OperatorName::current(), argument);
     tensor = from_numpy(adopted, argument);
     if (!tensor) tensor = from_capsule(adopted, argument);
     const bool has_no_device = PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) ||

@@ -12,8 +12,8 @@
 
 namespace keyfold::python {
 
-/// A function of the package's module keyfold._arrays.
-nb::object array_helper(const char* name);
+/// The package hands in keyfold._arrays, whose functions deal with other libraries' arrays.
+void set_array_helpers(nb::handle helpers);
 
 /// Each of these names `argument` in the TypeError for a value of the wrong kind.
 int64_t to_integer(nb::handle value, const char* argument);

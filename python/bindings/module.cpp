@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   import_numpy();
   bind_runtime(module);
   bind_tensor(module);
+  bind_reductions(module);
   bind_segment(module);
   bind_scatter(module);
   bind_count(module);
@@ -36,8 +37,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_sparse(module);
   bind_print(module);
   bind_infer(module);
-  bind_gradients(module);
-  bind_cuda(module);
+  bind_primitives(module);
 }
 
 }  // namespace keyfold::python

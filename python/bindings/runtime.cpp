@@ -1,8 +1,9 @@
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "cpu/runtime/isa.h"
 #include "invocation.h"
+#include "ops/backends.h"
 
 namespace keyfold::python {
 namespace {
@@ -38,7 +39,17 @@ void bind_runtime(nb::module_& module) {
   module.attr("version") = KEYFOLD_VERSION;
   module.def("get_num_threads", get_num_threads);
   module.def("info", [] { return describe(info()); });
-  module.def("select_isa", [](const std::string& name) { cpu::select_isa(name); });
+  module.def("set_array_helpers", set_array_helpers);
+  module.def("select_isa", select_isa);
+  module.def("force_strategy", force_strategy);
+  module.def("last_strategy", last_strategy);
+  module.def(
+      "wait_for_stream",
+      [](int gpu, uintptr_t stream) {
+        const StreamScope scope(reinterpret_cast<void*>(stream));
+        wait_for_stream(gpu);
+      },
+      nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace keyfold::python

@@ -3,6 +3,7 @@
 #include "core/arrays/dtypes.h"
 #include "function.h"
 #include "invocation.h"
+#include "ops/scatter_mean.h"
 
 namespace keyfold::python {
 namespace {
@@ -49,6 +50,24 @@ nb::object scatter_elements(Arg data, Arg indices, Arg updates, Arg reduce, Arg 
       [&] { return keyfold::scatter_elements(start, places, values, reduction, options); });
 }
 
+/// Without an axis, the indices are tuples as in scatter_nd.
+nb::object scatter_mean(Arg data, Arg indices, Arg updates, Arg axis) {
+  Invocation call("scatter_mean", data);
+  const Tensor start = call.array(data, "data");
+  const Tensor places = call.indices(indices, "indices");
+  const Tensor values = call.array(updates, "updates");
+  const auto along = axis.is_none() ? std::nullopt : std::optional(to_integer(axis, "axis"));
+  const auto add = [&](const Tensor& to, const Tensor& terms) {
+    return along ? keyfold::scatter_elements(to, places, terms, Reduce::Sum, {*along})
+                 : keyfold::scatter_nd(to, places, terms, Reduce::Sum);
+  };
+  return call.run([&] {
+    Tensor out = Tensor::empty(start.shape(), start.dtype());
+    keyfold::scatter_mean(start, values, add, out);
+    return out;
+  });
+}
+
 nb::object gather_nd(Arg data, Arg indices, Arg batch_dims, Arg invalid) {
   Invocation call("gather_nd", data);
   const Tensor source = call.array(data, "data");
@@ -70,6 +89,7 @@ nb::object gather_elements(Arg data, Arg indices, Arg axis, Arg invalid) {
 void bind_scatter(nb::module_& module) {
   bind_function(module, "scatter_nd", scatter_nd);
   bind_function(module, "scatter_elements", scatter_elements);
+  bind_function(module, "scatter_mean", scatter_mean);
   bind_function(module, "gather_nd", gather_nd);
   bind_function(module, "gather_elements", gather_elements);
 }

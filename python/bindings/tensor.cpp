@@ -5,9 +5,9 @@
 #include <charconv>
 
 #include "arrays.h"
-#include "cuda/entry.h"
 #include "dlpack.h"
 #include "invocation.h"
+#include "ops/backends.h"
 #include "ops/call.h"
 
 namespace keyfold::python {
@@ -62,7 +62,7 @@ void order_before(const Tensor& tensor, nb::handle stream) {
   constexpr int64_t kDefaultStream = 1;
   const int64_t handle = to_optional_integer(stream, "stream").value_or(kDefaultStream);
   if (tensor.device().kind == DeviceKind::Cpu || handle == kNoWait) return;
-  cuda::hand_over(tensor, handle == kDefaultStream ? nullptr : reinterpret_cast<void*>(handle));
+  hand_over(tensor, handle == kDefaultStream ? nullptr : reinterpret_cast<void*>(handle));
 }
 
 nb::object export_capsule(const Tensor& self, nb::handle stream, nb::handle max_version,
@@ -89,27 +89,17 @@ nb::object as_numpy(const Tensor& self) {
   return to_numpy(with_storage(self));
 }
 
-nb::object call_python(const char* module, const char* function, nb::handle argument) {
-  return nb::module_::import_(module).attr(function)(argument);
-}
-
 void bind_properties(nb::class_<Tensor>& tensor) {
   tensor.def_prop_ro("shape", [](const Tensor& self) { return from_shape(self.shape()); })
       .def_prop_ro("strides", [](const Tensor& self) { return from_shape(self.strides()); })
       .def_prop_ro("ndim", &Tensor::rank)
       .def_prop_ro("size", &Tensor::size)
       .def_prop_ro("device", [](const Tensor& self) { return join_text(self.device()); })
-      .def_prop_ro("dtype", [](const Tensor& self) {
-        return call_python("keyfold._spec", "dtype_named", nb::cast(join_text(self.dtype())));
-      });
+      .def_prop_ro("_dtype_name", [](const Tensor& self) { return join_text(self.dtype()); });
 }
 
 void bind_protocols(nb::class_<Tensor>& tensor) {
   tensor
-      .def("__repr__",
-           [](nb::handle self) { return call_python("keyfold._printing", "to_string", self); })
-      .def("__reduce__",
-           [](nb::handle self) { return call_python("keyfold._tensor", "reduce_tensor", self); })
       .def("__array__",
            [](const Tensor& self, const nb::args& dtype, const nb::kwargs& options) {
              return as_numpy(self).attr("__array__")(*dtype, **options);

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from ._arrays import Array
+from . import _core
+from ._adapters import Array
 from ._dispatch import route
 
-
-class BinError(IndexError, ValueError):
-    """A value without a bin: keyfold's IndexError, which code written for NumPy catches too."""
+BinError = _core.BinError  # Its pickles name this module.
 
 
 def int_bincount(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._arrays import Array
+from ._adapters import Array
 from ._dispatch import route
 
 __all__ = ["cumsum", "cumulative"]

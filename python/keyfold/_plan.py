@@ -3,9 +3,7 @@
 import functools
 from typing import Any
 
-from . import _arrays, _core
-from ._arrays import Array
-from ._dispatch import adapter, needs_torch
+from ._adapters import Array, Grouping, adapter_of
 
 
 class Plan:
@@ -15,62 +13,30 @@ class Plan:
     are new ones, of the kind and on the device of the ids.
     """
 
-    _kind: str
-    # A PyTorch graph holds only tensors, so there one of these stands for the Plan.
-    _keys: Any = None
-    _offsets: Any = None
-
     def __init__(
         self, ids: Array, num_segments: int | None = None, *, invalid: str = "raise"
     ) -> None:
-        if needs_torch((ids,)):
-            self._hold_traced(*adapter().plan(ids, num_segments, invalid))
-            return
-        self._hold(_core.plan(ids, num_segments, invalid), ids)
-        if self._kind == "torch":
-            self._keys = adapter().plans.stand_in(ids, self._native)
+        self._grouping = adapter_of(ids).plan(ids, num_segments, invalid)
 
     @classmethod
     def from_offsets(cls, offsets: Array) -> "Plan":
         """Make the Plan whose segment `s` holds positions `offsets[s]` to `offsets[s + 1] - 1`."""
+        return cls._of(adapter_of(offsets).plan_from_offsets(offsets))
+
+    @classmethod
+    def _of(cls, grouping: Grouping) -> "Plan":
         plan = object.__new__(cls)
-        if needs_torch((offsets,)):
-            plan._hold_traced(*adapter().plan_from_offsets(offsets))
-            return plan
-        plan._hold(_core.plan_from_offsets(offsets), offsets)
-        if plan._kind == "torch":
-            plan._offsets = offsets.clone()
+        plan._grouping = grouping
         return plan
 
-    def _hold(self, native: Any, source: Array) -> None:
-        self._native = native
-        self._kind = _arrays.kind_of(source)
-        # Read now, because Dynamo cannot follow a call into the extension.
-        self._num_segments = native.num_segments
-        self._shape = tuple(native.shape)
-
-    def _hold_traced(self, keys: Any, num_segments: int) -> None:
-        self._keys = keys
-        self._kind = "torch"
-        self._num_segments = num_segments
-        self._shape = tuple(keys.shape)
-
-    @functools.cached_property
+    @property
     def _native(self) -> Any:
-        """The extension's Plan, for one that a PyTorch graph has made."""
-        return adapter().plans.native_plan(self._keys, self._num_segments)
-
-    @functools.cached_property
-    def _num_segments(self) -> int:
-        return int(self._native.num_segments)
-
-    @functools.cached_property
-    def _shape(self) -> tuple[int, ...]:
-        return tuple(self._native.shape)
+        """What the extension reads."""
+        return self._grouping.native
 
     @property
     def num_segments(self) -> int:
-        return self._num_segments
+        return self._grouping.num_segments
 
     @property
     def counts(self) -> Array:
@@ -88,13 +54,10 @@ class Plan:
         return self._export("order")
 
     def _export(self, part: str) -> Array:
-        if self._kind == "torch" and needs_torch((self._keys, self._offsets)):
-            return adapter().plan_part(self, part)
-        stream = _arrays.stream_of_kind(self._kind, self._native.gpu)
-        return _arrays.as_kind(self._kind, self._native.part(part, stream))
+        return self._grouping.adapter.plan_part(self._grouping, part)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Plan, invalid="drop"), (self._export("keys"), self._num_segments)
+        return functools.partial(Plan, invalid="drop"), (self._export("keys"), self.num_segments)
 
     def __repr__(self) -> str:
-        return f"Plan(shape={self._shape}, num_segments={self._num_segments})"
+        return f"Plan(shape={self._grouping.shape}, num_segments={self.num_segments})"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arrays import Array
-from ._dispatch import is_compiling, route_loop
+from ._adapters import Array, is_compiling
+from ._dispatch import route
 from ._fuse import Fused, PlainSpec, Trace, as_tuple, describe
 from ._spec import Spec
 
@@ -48,10 +48,11 @@ def scan(
     states, inputs = as_tuple(states), as_tuple(inputs)
     options = (input_axes, input_reverse, output_axes, output_reverse)
     if not isinstance(body, Fused) or is_compiling():
-        return route_loop(*states, *inputs).scan(body, states, inputs, *options)
+        return route(*states, *inputs, is_loop=True).scan(body, states, inputs, *options)
     trace = Trace(body.body, len(states))
     _infer(trace.record, states, inputs, options)
-    return route_loop(*states, *inputs, *trace.captures).scan(trace, states, inputs, *options)
+    operators = route(*states, *inputs, *trace.captures, is_loop=True)
+    return operators.scan(trace, states, inputs, *options)
 
 
 def fuse(body: Body) -> Body:

@@ -1,6 +1,6 @@
 """ONNX's scatters and gathers. A negative index wraps once."""
 
-from ._arrays import Array
+from ._adapters import Array
 from ._dispatch import route
 
 

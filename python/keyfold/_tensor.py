@@ -3,13 +3,13 @@
 from typing import Any
 
 from ._core import Tensor
+from ._printing import to_string
+from ._spec import dtype_named
 
 __all__ = ["Tensor"]
 
-Tensor.__module__ = "keyfold"
 
-
-def reduce_tensor(tensor: Any) -> tuple[Any, ...]:
+def _reduce(tensor: Any) -> tuple[Any, ...]:
     """Serve `pickle` and `copy`."""
     if tensor.ndim == 0 and tensor.size == 0:  # No storage.
         return Tensor, ()
@@ -18,3 +18,9 @@ def reduce_tensor(tensor: Any) -> tuple[Any, ...]:
 
 def restore_tensor(array: Any, device: str) -> Any:
     return Tensor(array).to(device=device)
+
+
+Tensor.__module__ = "keyfold"
+Tensor.__repr__ = to_string
+Tensor.__reduce__ = _reduce
+Tensor.dtype = property(lambda tensor: dtype_named(tensor._dtype_name))

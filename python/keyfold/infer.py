@@ -40,12 +40,8 @@ def _apply(rule: str, *arguments: Any) -> Spec:
 
 def _apply_to_segments(rule: str, x: _Array, ids: Any, num_segments: Any, *rest: Any) -> Spec:
     if isinstance(ids, Plan):
-        if num_segments not in (None, -1, ids.num_segments):
-            raise ValueError(
-                f"{rule}: num_segments is {num_segments} but the Plan has {ids.num_segments}; "
-                "leave it out, or make another Plan"
-            )
-        ids, num_segments = Spec(ids._shape, "int64"), ids.num_segments
+        ids._grouping.check_num_segments(rule, None if num_segments == -1 else num_segments)
+        ids, num_segments = Spec(ids._grouping.shape, "int64"), ids.num_segments
     return _apply(rule, x, ids, num_segments, *rest)
 
 

@@ -7,6 +7,7 @@
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/prefetch.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -14,11 +15,8 @@ namespace {
 // Neighbouring ids go to different copies of a small histogram, so that a repeated id does not
 // wait for its own last increment.
 constexpr int64_t kCopies = 4;
-constexpr int64_t kMostBinsToCopy = 1024;
 constexpr int64_t kPrefetchBytes = 2048;
 constexpr int64_t kChunk = 64 << 10;
-// With this many bins for each id, clearing and merging histograms would be most of the work.
-constexpr int64_t kSparseBinsPerId = 8;
 
 /// Bin `limit` collects the ids that are out of range. With kClean they are few and the ids lie
 /// side by side, so a branch is cheaper than a select.
@@ -93,8 +91,9 @@ template <class Counter>
 void count_dense(const Ids& ids, const Tensor& out) {
   const int64_t n = ids.values.size();
   const int64_t bins = ids.rule.limit;
-  const int workers = workers_for(n, std::max(kIdsPerWorker, bins / 4));
-  const int64_t copies = bins <= kMostBinsToCopy && n >= kIdsPerWorker ? kCopies : 1;
+  const int workers = workers_for(n, std::max(tuning::kIdsPerWorker, bins / 4));
+  const int64_t copies =
+      bins <= tuning::kMostBinsToCopy && n >= tuning::kIdsPerWorker ? kCopies : 1;
   // An odd number of cache lines apart, so that equal bins of two copies do not alias.
   const int64_t spacing = (ceil_div(bins + 1, 16) | 1) * 16;
   const Scratch<Counter> histograms(workers * copies * spacing);
@@ -106,23 +105,24 @@ void count_dense(const Ids& ids, const Tensor& out) {
 
   const Converter store = converter(dtype_of<Counter>(), out.dtype());
   const int64_t width = itemsize(out.dtype());
-  parallel_ranges(workers_for(bins, kIdsPerWorker), bins, [&](int, int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += kKeyTile) {
-      const int64_t size = std::min(kKeyTile, end - first);
-      Counter* totals = histograms.data() + first;
-      for (int64_t other = 1; other < workers * copies; ++other) {
-        for (int64_t bin = 0; bin < size; ++bin) totals[bin] += totals[other * spacing + bin];
-      }
-      store(totals, sizeof(Counter), out.data<std::byte>() + first * width, width, size);
-    }
-  });
+  parallel_ranges(
+      workers_for(bins, tuning::kIdsPerWorker), bins, [&](int, int64_t begin, int64_t end) {
+        for (int64_t first = begin; first < end; first += kKeyTile) {
+          const int64_t size = std::min(kKeyTile, end - first);
+          Counter* totals = histograms.data() + first;
+          for (int64_t other = 1; other < workers * copies; ++other) {
+            for (int64_t bin = 0; bin < size; ++bin) totals[bin] += totals[other * spacing + bin];
+          }
+          store(totals, sizeof(Counter), out.data<std::byte>() + first * width, width, size);
+        }
+      });
 }
 
 }  // namespace
 
 void count(const Ids& ids, const Tensor& out) {
   const int64_t n = ids.values.size();
-  if (ids.rule.limit / kSparseBinsPerId > n + kKeyTile) {
+  if (ids.rule.limit / tuning::kMostKeysPerId > n + kKeyTile) {
     return group_sizes(group(ids, GroupLayout::Compact), out);
   }
   return n <= highest<int32_t>() ? count_dense<int32_t>(ids, out) : count_dense<int64_t>(ids, out);

@@ -16,6 +16,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/runtime/isa.h"
+#include "cpu/tuning.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
@@ -147,7 +148,6 @@ constexpr int64_t kBatch = 512;           // Positions whose keys are read at on
 constexpr int64_t kMostAhead = 32;        // Positions.
 constexpr int64_t kBytesAhead = 2048;     // Of each factor; about what the line buffers hold.
 constexpr int64_t kMostPrefetched = 512;  // Of one row: the hardware follows a longer one itself.
-constexpr int64_t kGrain = 1 << 15;       // Products that are worth a thread.
 
 /// One worker's access to a factor's rows, each as `heads` contiguous runs of accumulators.
 class Factor {
@@ -255,7 +255,7 @@ void dot(const Dot& dot) {
   const int64_t products = dot.a.shape()[0] * dot.a.shape()[2];
   if (dot.out.size() == 0) return;
   if (products == 0) return fill(dot.out, Element{});
-  const int64_t grain = std::max<int64_t>(kGrain / (products + 8), 1);
+  const int64_t grain = std::max<int64_t>(tuning::kProductsPerWorker / (products + 8), 1);
   parallel_ranges(workers_for(positions, grain), positions,
                   [&](int /*worker*/, int64_t begin, int64_t end) { dot_range(dot, begin, end); });
 }

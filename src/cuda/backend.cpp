@@ -33,7 +33,11 @@ class CudaBackend final : public Backend {
   bool may_be_out_of_range(const Ids& ids) const override {
     return cuda::may_be_out_of_range(queue(), ids);
   }
-  Tensor locate(const Tuples& tuples) const override { return cuda::locate(queue(), tuples); }
+  Tensor locate(Keys keys) const override {
+    if (const Groups* groups = keys.as<Groups>()) return ungroup(queue(), *groups);
+    const Ids* ids = keys.as<Ids>();
+    return cuda::locate(queue(), ids != nullptr ? tuples_of(*ids) : *keys.as<Tuples>());
+  }
   void drop_with_rows(const Tensor& keys, const Ids& rows) const override {
     cuda::drop_with_rows(queue(), keys, rows);
   }
@@ -41,29 +45,23 @@ class CudaBackend final : public Backend {
   Groups group(const Ids& ids, GroupLayout layout) const override {
     return cuda::group(queue(), ids, layout);
   }
-  void group_sizes(const Groups& groups, const Tensor& sizes) const override {
-    cuda::group_sizes(queue(), groups, sizes);
+  void fold(const Fold& fold, Keys keys) const override {
+    if (const Groups* groups = keys.as<Groups>()) return cuda::fold(queue(), fold, *groups);
+    fold_ids(queue(), fold, ids_of(keys, fold.out.shape()[1]));
   }
-  Tensor ungroup(const Groups& groups) const override { return cuda::ungroup(queue(), groups); }
-
-  void fold(const Fold& fold, const Groups& groups) const override {
-    cuda::fold(queue(), fold, groups);
+  void assign(const Assign& assign, Keys keys) const override {
+    cuda::assign(queue(), assign, ids_of(keys, assign.out.shape()[1]));
   }
-  void fold_ids(const Fold& fold, const Ids& ids) const override {
-    cuda::fold_ids(queue(), fold, ids);
+  void count(Keys keys, const Tensor& out) const override {
+    if (const Groups* groups = keys.as<Groups>()) return group_sizes(queue(), *groups, out);
+    cuda::count(queue(), ids_of(keys, out.size()), out);
   }
-  void assign(const Assign& assign, const Ids& ids) const override {
-    cuda::assign(queue(), assign, ids);
+  void gather(const Tensor& data, Keys keys, const Tensor& out) const override {
+    cuda::gather(queue(), data, ids_of(keys, data.shape()[1]), out);
   }
-  void count(const Ids& ids, const Tensor& out) const override { cuda::count(queue(), ids, out); }
-
-  void gather(const Tensor& data, const Ids& ids, const Tensor& out) const override {
-    cuda::gather(queue(), data, ids, out);
+  void softmax(const Softmax& softmax, Keys keys) const override {
+    cuda::softmax(queue(), softmax, ids_of(keys, softmax.total.shape()[1]));
   }
-  void softmax(const Softmax& softmax, const Ids& ids) const override {
-    cuda::softmax(queue(), softmax, ids);
-  }
-
   void dot(const Dot& dot) const override { cuda::dot(queue(), dot); }
   void prefix(const Prefix& prefix) const override { cuda::prefix(queue(), prefix); }
   void scan(const Scan& scan) const override { cuda::scan(queue(), scan); }

@@ -11,11 +11,8 @@ const Backend& backend(int gpu);
 
 CudaInfo info();
 
-/// Lends a GPU tensor to the stream `consumer`, without blocking the host: that stream waits for
-/// the current one, and the memory is not reused before that stream is done with it.
-KEYFOLD_API void hand_over(const Tensor& tensor, void* consumer);
-
-/// Blocks until the current stream's work on that GPU is done.
-KEYFOLD_API void wait_for_stream(int gpu);
+// As in ops/backends.h.
+void hand_over(const Tensor& tensor, void* consumer);
+void wait_for_stream(int gpu);
 
 }  // namespace keyfold::cuda

@@ -17,9 +17,10 @@ struct Normalise {
   __device__ void operator()(int64_t index) const {
     const auto [o, i, j] = Place(index, length, inner);
     const int64_t key = keys[i];
-    const T share = key == kDropped ? T{0}
-                                    : shifted_exp(x.load<T>(o, i, j), largest.load<T>(o, key, j)) /
-                                          total.load<T>(o, key, j);
+    const T share = key == kDropped
+                        ? T{0}
+                        : ShiftedExp::of(x.load<T>(o, i, j), largest.load<T>(o, key, j)) /
+                              total.load<T>(o, key, j);
     out.store(o, i, j, share);
   }
 };

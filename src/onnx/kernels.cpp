@@ -3,9 +3,9 @@
 #include "core/arrays/dtypes.h"
 #include "keyfold/cumulative.h"
 #include "keyfold/scatter.h"
-#include "onnx/mean.h"
 #include "ops/gather.h"
 #include "ops/scan/scan.h"
+#include "ops/scatter_mean.h"
 
 namespace keyfold::onnx {
 namespace {

@@ -53,9 +53,9 @@ void* data_of(const OrtValue* value) {
   return data;
 }
 
-void run_on_session_pool(const void* context, int workers, cpu::PoolScope::Work work, void* data) {
+void run_on_session_pool(const void* context, int workers, PoolScope::Work work, void* data) {
   struct Job {
-    cpu::PoolScope::Work work;
+    PoolScope::Work work;
     void* data;
   } job{work, data};
   const auto run = [](void* each, size_t worker) {

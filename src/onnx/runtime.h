@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/portable.h"
-#include "cpu/runtime/parallel.h"
+#include "core/runtime/pool_scope.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold::onnx {
@@ -54,7 +54,7 @@ class Context {
 
  private:
   OrtKernelContext* context_;
-  cpu::PoolScope pool_;
+  PoolScope pool_;
 };
 
 }  // namespace keyfold::onnx

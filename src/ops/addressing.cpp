@@ -7,36 +7,36 @@
 namespace keyfold {
 namespace {
 
-Ids located(const Backend& backend, Tuples tuples, int64_t limit) {
-  tuples.indices = arrange(tuples.indices, tuples.indices.shape());
-  return {backend.locate(tuples), rule_for(Invalid::Drop, limit), tuples.label};
+/// `split` is the data as (outer, limit, inner).
+Addressing by_tuples(Tuples tuples, const Shape& split) {
+  const Shape shape = tuples.indices.shape();
+  tuples.indices = arrange(tuples.indices, shape);
+  return {tuples, element_count(shape.slice(0, shape.size() - 1)), split[1], split[0], split[2]};
 }
 
-Ids direct(const char* argument, const Tensor& indices, IdRule rule, int64_t limit) {
-  rule.limit = limit;
-  return flat_ids(argument, indices, rule);
+Addressing by_ids(const char* argument, const Tensor& indices, IdRule rule, const Shape& split) {
+  rule.limit = split[1];
+  return {flat_ids(argument, indices, rule), indices.size(), split[1], split[0], split[2]};
 }
 
 }  // namespace
 
-Addressing address_tuples(const Backend& backend, const Shape& data, const Tensor& indices,
-                          int batch_dims, const IdRule& rule) {
+Addressing address_tuples(const Shape& data, const Tensor& indices, int batch_dims,
+                          const IdRule& rule) {
   const int last = batch_dims + static_cast<int>(indices.shape().back());
   const Shape split = split_axes(data, 0, last);
-  if (batch_dims == 0 && last == 1) {
-    return {direct("indices", indices, rule, data[0]), 1, split[2]};
-  }
+  if (batch_dims == 0 && last == 1) return by_ids("indices", indices, rule, split);
   const Shape scales = row_major_strides(data.slice(0, last), 1);
   Shape position_scales = scales.slice(0, batch_dims);
   while (position_scales.size() < indices.rank() - 1) position_scales.push_back(0);
   const Tuples tuples = {
       indices, data.slice(batch_dims, last), scales.slice(batch_dims, last), position_scales,
       rule,    {"indices", indices.shape()}};
-  return {located(backend, tuples, split[1]), 1, split[2]};
+  return by_tuples(tuples, split);
 }
 
-Addressing address_elements(const Backend& backend, const Shape& data, const Tensor& indices,
-                            int axis, const IdRule& rule, const char* argument) {
+Addressing address_elements(const Shape& data, const Tensor& indices, int axis, const IdRule& rule,
+                            const char* argument) {
   // Where one index is repeated along a whole axis of data, that axis moves as a row.
   Shape distinct = indices.shape();
   const auto repeats = [&](int each) {
@@ -49,8 +49,7 @@ Addressing address_elements(const Backend& backend, const Shape& data, const Ten
   while (last > axis + 1 && repeats(last - 1)) distinct[--last] = 1;
   const Shape split = split_axes(data, first, last);
   if (last - first == 1) {
-    return {direct(argument, indices.view(distinct, indices.strides()), rule, data[axis]), split[0],
-            split[2]};
+    return by_ids(argument, indices.view(distinct, indices.strides()), rule, split);
   }
 
   const Shape scales = row_major_strides(data.slice(first, last), 1);
@@ -69,7 +68,7 @@ Addressing address_elements(const Backend& backend, const Shape& data, const Ten
   shape.push_back(1);
   strides.push_back(0);
   tuples.indices = indices.view(shape, strides);
-  return {located(backend, tuples, split[1]), split[0], split[2]};
+  return by_tuples(tuples, split);
 }
 
 }  // namespace keyfold

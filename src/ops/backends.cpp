@@ -1,4 +1,7 @@
 // The one place that knows which back ends exist.
+#include "ops/backends.h"
+
+#include "cpu/fold/fold.h"
 #include "cpu/kernels.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/parallel.h"
@@ -23,5 +26,21 @@ Info info() {
   return {KEYFOLD_VERSION, cpu::current_isa(), cpu::supported_isas(), get_num_threads(),
           cuda::info()};
 }
+
+void hand_over(const Tensor& tensor, void* consumer) { cuda::hand_over(tensor, consumer); }
+
+void wait_for_stream(int gpu) { cuda::wait_for_stream(gpu); }
+
+void select_isa(std::string_view name) { cpu::select_isa(name); }
+
+void force_strategy(std::string_view name) {
+  const auto& names = cpu::kStrategyNames;
+  if (name.empty()) return cpu::force_strategy(std::nullopt);
+  const auto* found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) fail<ValueError>("there is no strategy \"", name, "\"");
+  cpu::force_strategy(static_cast<cpu::Strategy>(found - names.begin()));
+}
+
+std::string_view last_strategy() { return name(cpu::last_strategy()); }
 
 }  // namespace keyfold

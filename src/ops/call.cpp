@@ -52,8 +52,7 @@ Shape split_axes(const Shape& shape, int first, int last) {
 }
 
 Output::Output(const Backend& backend, const Spec& result, const std::optional<Tensor>& out,
-               const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs,
-               bool prefer_zero)
+               const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs)
     : backend_(backend) {
   if (out) {
     const auto overlaps = [&](const Tensor* input) { return may_overlap(*input, *out); };
@@ -67,13 +66,7 @@ Output::Output(const Backend& backend, const Spec& result, const std::optional<T
     pending_out_ = &*out;
   }
   is_new_ = true;
-  if (prefer_zero) {
-    if (auto zeros = backend.allocate_if_zero(*result.shape, result.dtype)) {
-      result_ = *std::move(zeros);
-      is_zero_ = true;
-    }
-  }
-  if (!is_zero_) result_ = backend.allocate(*result.shape, result.dtype);
+  result_ = backend.allocate(*result.shape, result.dtype);
   target_ = result_.view(kernel_shape, row_major_strides(kernel_shape, itemsize(result.dtype)));
 }
 

@@ -53,14 +53,11 @@ Shape split_axes(const Shape& shape, int first, int last);
 class Output {
  public:
   /// `kernel_shape` is the result's shape as the kernel sees it, with any strides. `inputs` must
-  /// not be overwritten while the kernel runs; leave out one that it may update in place. With
-  /// `prefer_zero`, new memory is zeroed where that is free.
+  /// not be overwritten while the kernel runs; leave out one that it may update in place.
   Output(const Backend& backend, const Spec& result, const std::optional<Tensor>& out,
-         const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs,
-         bool prefer_zero = false);
+         const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs);
 
   const Tensor& target() const { return target_; }
-  bool is_zero() const { return is_zero_; }
   bool is_new() const { return is_new_; }
 
   /// Returns the result, after copying it to `out` if it was made elsewhere.
@@ -71,7 +68,6 @@ class Output {
   const Tensor* pending_out_ = nullptr;
   Tensor result_;
   Tensor target_;
-  bool is_zero_ = false;
   bool is_new_ = false;
 };
 

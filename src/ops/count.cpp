@@ -72,21 +72,20 @@ Tensor count_bins(const Backend& backend, const Tensor& x, const std::optional<T
   element_count(*result.shape);
   // A broadcast x would move as rows, which only a fold can do.
   const Tensor counted = weights || x.rank() == 1 ? x : x.contiguous();
-  const Addressing addressing = address_elements(backend, *result.shape, counted, axis, {}, "x");
+  const Addressing addressing = address_elements(*result.shape, counted, axis, {}, "x");
   if (!weights) {
     Tensor counts = backend.allocate(*result.shape, result.dtype);
-    backend.count(addressing.ids, arrange(counts, {counts.size()}));
+    backend.count(addressing.keys(), arrange(counts, {counts.size()}));
     if (!out) return counts;
     backend.copy(counts, *out);
     return *out;
   }
-  const Output output(backend, result, out, addressing.data_shape(), {&x, &*weights}, true);
-  backend.fold_ids({.accumulator = accumulator_for(result.dtype, result.dtype, Combine::Sum),
-                    .values = arrange(*weights, addressing.update_shape()),
-                    .out = output.target(),
-                    .out_is_zero = output.is_zero(),
-                    .out_is_new = output.is_new()},
-                   addressing.ids);
+  const Output output(backend, result, out, addressing.data_shape(), {&x, &*weights});
+  backend.fold({.accumulator = accumulator_for(result.dtype, result.dtype, Combine::Sum),
+                .values = arrange(*weights, addressing.update_shape()),
+                .out = output.target(),
+                .out_is_new = output.is_new()},
+               addressing.keys());
   return output.finish();
 }
 

@@ -10,20 +10,6 @@
 namespace keyfold {
 namespace {
 
-/// The type that `x` counts as.
-DType value_type(DType x, Reduce reduce) {
-  return reduce == Reduce::LogSumExp && !is_float(x) ? DType::Float64 : x;
-}
-
-DType result_type(DType x, Reduce reduce, std::optional<DType> dtype) {
-  check_arithmetic("x", x, /*real_only=*/reduce != Reduce::Sum && reduce != Reduce::Prod);
-  const DType values = value_type(x, reduce);
-  if (!dtype) return reduce == Reduce::Sum && x == DType::Bool ? DType::Int64 : values;
-  check_result_dtype(*dtype, values);
-  check_arithmetic("dtype", *dtype, /*real_only=*/reduce != Reduce::Sum && reduce != Reduce::Prod);
-  return *dtype;
-}
-
 /// Checks `decay` against the result, to whose shape it adds what it tells.
 void merge_decay(const Spec& decay, Reduce reduce, Spec& result) {
   if (reduce != Reduce::Sum) {
@@ -57,16 +43,17 @@ int64_t merge_segments(const Spec& segments, int64_t length) {
   return shape ? shape->back() : length;
 }
 
-Element empty_fold(Reduce reduce, DType x, DType accumulator) {
-  return visit_accumulator(accumulator, [&]<class T>() {
-    if (reduce == Reduce::Sum) return Element{};
-    if (reduce == Reduce::Prod) return Element::of(convert<T>(1));
-    const bool is_min = reduce == Reduce::Min;
-    if (x == DType::Bool) return Element::of(convert<T>(is_min ? 1 : 0));
-    if (is_float(x)) return Element::of(convert<T>(is_min ? highest<float>() : lowest<float>()));
+/// The fold of no values of type `x`.
+Element empty_fold(const ReductionRule& rule, DType x, DType accumulator) {
+  return visit_reduction(*rule.combine, accumulator, [&]<class R>() {
+    using T = typename R::Value;
+    if (rule.running == Running::AsLogarithms) return Element::of(convert<T>(lowest<float>()));
+    if (!is_extreme(R::kKind) || is_float(x)) return Element::of(R::identity());
+    constexpr bool kIsMin = R::kKind == Combine::Min;
+    if (x == DType::Bool) return Element::of(convert<T>(kIsMin ? 1 : 0));
     // The accumulator's own extremes would wrap in a narrower result.
     return visit_integer(
-        x, [&]<class X>() { return Element::of(convert<T>(is_min ? highest<X>() : lowest<X>())); });
+        x, []<class X>() { return Element::of(convert<T>(kIsMin ? highest<X>() : lowest<X>())); });
   });
 }
 
@@ -128,16 +115,17 @@ void move_axis_last(Prefix& prefix, int axis) {
 }
 
 Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, const Tensor& out) {
-  const DType values = value_type(x.dtype(), reduce);
+  const ReductionRule rule = rule_of(reduce);
+  const DType values = value_dtype(rule, x.dtype());
   Prefix prefix;
-  prefix.combine = combine_for(reduce);
-  prefix.logarithms = reduce == Reduce::LogSumExp;
+  prefix.combine = *rule.combine;
+  prefix.logarithms = rule.running == Running::AsLogarithms;
   prefix.accumulator = accumulator_for(values, out.dtype(), prefix.combine);
   prefix.x = aligned(x);
   if (options.decay) prefix.decay = broadcast(aligned(*options.decay), x.shape());
   if (options.segments) prefix.segments = aligned(*options.segments);
   prefix.exclusive = options.exclusive;
-  prefix.first = empty_fold(reduce, values, prefix.accumulator);
+  prefix.first = empty_fold(rule, values, prefix.accumulator);
   prefix.out = out;
   move_axis_last(prefix, normalize_axis("axis", options.axis, "x", x.rank()));
   if (options.reverse) {
@@ -152,9 +140,10 @@ Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, c
 
 Spec infer::cumulative(const Spec& x, Reduce reduce, const CumulativeOptions& options) {
   const OperatorName name("cumulative");
-  check_reduce(reduce, {Reduce::Sum, Reduce::Prod, Reduce::Min, Reduce::Max, Reduce::LogSumExp});
+  const ReductionRule rule =
+      checked_rule(reduce, [](Reduce each) { return rule_of(each).running != Running::Never; });
   check_dimensions("x", x);
-  Spec result = merge_out({x.shape, result_type(x.dtype, reduce, options.dtype)}, options.out);
+  Spec result = merge_out({x.shape, result_dtype(rule, x.dtype, options.dtype)}, options.out);
   int64_t unknown_length = kUnknown;
   int64_t& length =
       result.shape

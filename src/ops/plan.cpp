@@ -48,7 +48,7 @@ Device Plan::device() const { return state_->groups.offsets.device(); }
 Tensor Plan::counts() const {
   const OperatorName name("Plan.counts");
   Tensor counts = Tensor::empty({num_segments()}, DType::Int64, device());
-  backend_for(device()).group_sizes(state_->groups, counts);
+  backend_for(device()).count(state_->groups, counts);
   return counts;
 }
 
@@ -81,7 +81,7 @@ Plan PlanAccess::make(Groups groups, int64_t num_segments, const Shape& shape) {
 }
 
 Tensor PlanAccess::keys(const Plan& plan) {
-  return backend_for(plan.device()).ungroup(groups(plan)).reshape(plan.shape());
+  return backend_for(plan.device()).locate(groups(plan)).reshape(plan.shape());
 }
 
 }  // namespace keyfold

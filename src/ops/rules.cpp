@@ -1,7 +1,5 @@
 #include "ops/rules.h"
 
-#include <algorithm>
-
 namespace keyfold {
 
 void check_dimensions(const char* argument, const Spec& spec) {
@@ -31,18 +29,40 @@ void check_arithmetic(const char* argument, DType dtype, bool real_only) {
   }
 }
 
-void check_result_dtype(DType result, DType values) {
-  check_arithmetic("dtype", result);
-  if (kind_of(result) < kind_of(values)) {
-    fail<TypeError>("dtype is ", result, ", which cannot hold a result computed in ", values,
-                    "; use a type of that kind, and convert the result");
-  }
+DType value_dtype(const ReductionRule& rule, DType x) {
+  return rule.result == ResultType::Inexact && kind_of(x) < Kind::Float ? DType::Float64 : x;
 }
 
-void check_reduce(Reduce reduce, std::initializer_list<Reduce> allowed) {
-  if (std::find(allowed.begin(), allowed.end(), reduce) != allowed.end()) return;
+DType result_dtype(const ReductionRule& rule, DType x, const std::optional<DType>& requested) {
+  check_arithmetic("x", x, !rule.takes_complex);
+  const DType values = value_dtype(rule, x);
+  switch (rule.result) {
+    case ResultType::Position:
+      if (requested && *requested != DType::Int64) {
+        fail<TypeError>("dtype is ", *requested, "; positions are int64, so leave it out");
+      }
+      return DType::Int64;
+    case ResultType::Counted:
+      if (!requested && x == DType::Bool) return DType::Int64;
+      break;
+    case ResultType::Input:
+    case ResultType::Inexact: break;
+  }
+  if (!requested) return values;
+  check_arithmetic("dtype", *requested, !rule.takes_complex);
+  if (kind_of(*requested) < kind_of(values)) {
+    fail<TypeError>("dtype is ", *requested, ", which cannot hold a result computed in ", values,
+                    "; use a type of that kind, and convert the result");
+  }
+  return *requested;
+}
+
+ReductionRule checked_rule(Reduce reduce, bool (*is_allowed)(Reduce)) {
+  if (!rule_of(reduce).name.empty() && is_allowed(reduce)) return rule_of(reduce);
   std::string names;
-  for (const Reduce each : allowed) names += join_text(names.empty() ? "" : ", ", each);
+  for (const Reduce each : kReductions) {
+    if (is_allowed(each)) names += join_text(names.empty() ? "" : ", ", each);
+  }
   fail<ValueError>("reduce is ", reduce, "; use one of ", names);
 }
 
@@ -83,15 +103,6 @@ Spec merge_out(const Spec& result, const std::optional<Spec>& out) {
     fail<TypeError>("out is ", out->dtype, "; it must be ", result.dtype, ", the result's type");
   }
   return {require_shape("out", *out, result.shape, "the result's shape"), result.dtype};
-}
-
-Combine combine_for(Reduce reduce) {
-  switch (reduce) {
-    case Reduce::Prod: return Combine::Prod;
-    case Reduce::Min: return Combine::Min;
-    case Reduce::Max: return Combine::Max;
-    default: return Combine::Sum;
-  }
 }
 
 }  // namespace keyfold

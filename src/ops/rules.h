@@ -1,11 +1,10 @@
 // Pieces of shape and type rules. All of them accept unknown dimensions and ranks.
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 
 #include "core/arrays/dtypes.h"
-#include "keyfold/options.h"
+#include "core/reductions/table.h"
 #include "keyfold/shape.h"
 
 namespace keyfold {
@@ -19,10 +18,14 @@ void check_indices(const char* argument, const Spec& spec);
 /// Refuses float8 and, if `real_only`, complex types.
 void check_arithmetic(const char* argument, DType dtype, bool real_only = false);
 
-/// Refuses a `dtype=` that is float8, or of an earlier kind than the values that it must hold.
-void check_result_dtype(DType result, DType values);
+/// The type that values of type `x` count as under that rule.
+DType value_dtype(const ReductionRule& rule, DType x);
 
-void check_reduce(Reduce reduce, std::initializer_list<Reduce> allowed);
+/// Refuses an `x` that the rule does not take, and a `requested` type that cannot hold the result.
+DType result_dtype(const ReductionRule& rule, DType x, const std::optional<DType>& requested);
+
+/// Throws a ValueError that lists the allowed reductions, unless `reduce` is one of them.
+ReductionRule checked_rule(Reduce reduce, bool (*is_allowed)(Reduce));
 
 /// The axis counted from 0. Throws ValueError outside [-rank, rank).
 int normalize_axis(const char* argument, int64_t axis, const char* array, int rank);
@@ -36,9 +39,6 @@ std::optional<Shape> require_shape(const char* argument, const Spec& spec,
 
 /// Checks that `out` has the result's type and shape, and returns all that the two tell.
 Spec merge_out(const Spec& result, const std::optional<Spec>& out);
-
-/// The Combine behind Sum, Prod, Min or Max.
-Combine combine_for(Reduce reduce);
 
 inline std::optional<Spec> spec_of(const std::optional<Tensor>& tensor) {
   return tensor ? std::optional<Spec>(tensor->spec()) : std::nullopt;

@@ -18,41 +18,39 @@ IdRule wrapping_rule(Invalid invalid) {
 }
 
 Combine scatter_combine(Reduce reduce, DType dtype) {
-  return dtype == DType::Bool && reduce == Reduce::Sum ? Combine::Max : combine_for(reduce);
+  return dtype == DType::Bool && reduce == Reduce::Sum ? Combine::Max : *rule_of(reduce).combine;
 }
 
-Output scatter_output(const Backend& backend, const Tensor& data, const Tensor& indices,
-                      const Tensor& updates, const std::optional<Tensor>& out,
-                      const Shape& kernel_shape) {
+Tensor scatter(const Backend& backend, const Tensor& data, const Tensor& indices,
+               const Addressing& addressing, const Tensor& updates, Reduce reduce,
+               const std::optional<Tensor>& out) {
   const Tensor none;
   const bool in_place = out && same_view(data, *out);
-  return {backend, data.spec(), out, kernel_shape, {&indices, &updates, in_place ? &none : &data}};
-}
-
-Tensor scatter(const Backend& backend, const Tensor& data, const Addressing& addressing,
-               const Tensor& updates, Reduce reduce, const std::optional<Tensor>& out) {
-  const Output output =
-      scatter_output(backend, data, addressing.ids.values, updates, out, addressing.data_shape());
-  const Tensor start = arrange(data, addressing.data_shape());
+  const Output output(backend, data.spec(), out, addressing.data_shape(),
+                      {&indices, &updates, in_place ? &none : &data});
+  // Data that must be copied to get three axes may as well be copied into the result.
+  const bool starts_in_result = output.is_new() && !view_as(data, addressing.data_shape());
+  if (starts_in_result) backend.copy(data, output.target().reshape(data.shape()));
+  const Tensor start = starts_in_result ? output.target() : arrange(data, addressing.data_shape());
   const Tensor values = arrange(updates, addressing.update_shape());
   if (reduce == Reduce::None) {
-    backend.assign({values, start, output.target()}, addressing.ids);
+    backend.assign({values, start, output.target()}, addressing.keys());
   } else {
     const Combine combine = scatter_combine(reduce, data.dtype());
-    backend.fold_ids({.combine = combine,
-                      .accumulator = accumulator_for(data.dtype(), data.dtype(), combine),
-                      .values = values,
-                      .start = start,
-                      .out = output.target(),
-                      .out_is_new = output.is_new()},
-                     addressing.ids);
+    backend.fold({.combine = combine,
+                  .accumulator = accumulator_for(data.dtype(), data.dtype(), combine),
+                  .values = values,
+                  .start = start,
+                  .out = output.target(),
+                  .out_is_new = output.is_new() && !starts_in_result},
+                 addressing.keys());
   }
   return output.finish();
 }
 
 void gather(const Backend& backend, const Tensor& data, const Addressing& addressing,
             const Tensor& result) {
-  backend.gather(arrange(data, addressing.data_shape()), addressing.ids,
+  backend.gather(arrange(data, addressing.data_shape()), addressing.keys(),
                  arrange(result, addressing.update_shape()));
 }
 
@@ -63,11 +61,9 @@ void check_scatter_arrays(const Call& call, const Tensor& indices, const Tensor&
   call.check_out(out);
 }
 
-Addressing address_along(const Call& call, const Tensor& data, const Tensor& indices, int64_t axis,
-                         Invalid invalid) {
-  return address_elements(call.backend(), data.shape(), indices,
-                          normalize_axis("axis", axis, "data", data.rank()), wrapping_rule(invalid),
-                          "indices");
+Addressing address_along(const Tensor& data, const Tensor& indices, int64_t axis, Invalid invalid) {
+  return address_elements(data.shape(), indices, normalize_axis("axis", axis, "data", data.rank()),
+                          wrapping_rule(invalid), "indices");
 }
 
 }  // namespace
@@ -79,8 +75,8 @@ Tensor scatter_nd(const Tensor& data, const Tensor& indices, const Tensor& updat
   infer::scatter_nd(data.spec(), indices.spec(), updates.spec(), reduce,
                     {options.invalid, spec_of(options.out)});
   const Addressing addressing =
-      address_tuples(call.backend(), data.shape(), indices, 0, wrapping_rule(options.invalid));
-  return scatter(call.backend(), data, addressing, updates, reduce, options.out);
+      address_tuples(data.shape(), indices, 0, wrapping_rule(options.invalid));
+  return scatter(call.backend(), data, indices, addressing, updates, reduce, options.out);
 }
 
 Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
@@ -89,14 +85,8 @@ Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor&
   check_scatter_arrays(call, indices, updates, options.out);
   infer::scatter_elements(data.spec(), indices.spec(), updates.spec(), reduce,
                           {options.axis, options.invalid, spec_of(options.out)});
-  if (const Output output =
-          scatter_output(call.backend(), data, indices, updates, options.out, data.shape());
-      call.backend().try_scatter_elements(data, indices, updates, reduce, options.axis,
-                                          output.target())) {
-    return output.finish();
-  }
-  return scatter(call.backend(), data,
-                 address_along(call, data, indices, options.axis, options.invalid), updates, reduce,
+  return scatter(call.backend(), data, indices,
+                 address_along(data, indices, options.axis, options.invalid), updates, reduce,
                  options.out);
 }
 
@@ -105,17 +95,13 @@ void gather_nd_into(const Tensor& data, const Tensor& indices, const GatherNdOpt
   const Call call("gather_nd", "data", data);
   const auto batch_dims = static_cast<int>(options.batch_dims);
   gather(call.backend(), data,
-         address_tuples(call.backend(), data.shape(), indices, batch_dims,
-                        wrapping_rule(options.invalid)),
-         out);
+         address_tuples(data.shape(), indices, batch_dims, wrapping_rule(options.invalid)), out);
 }
 
 void gather_elements_into(const Tensor& data, const Tensor& indices,
                           const GatherElementsOptions& options, const Tensor& out) {
   const Call call("gather_elements", "data", data);
-  if (call.backend().try_gather_elements(data, indices, options.axis, out)) return;
-  gather(call.backend(), data, address_along(call, data, indices, options.axis, options.invalid),
-         out);
+  gather(call.backend(), data, address_along(data, indices, options.axis, options.invalid), out);
 }
 
 Tensor gather_nd(const Tensor& data, const Tensor& indices, const GatherNdOptions& options) {

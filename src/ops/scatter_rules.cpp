@@ -7,16 +7,15 @@ namespace {
 
 void check_scatter_types(const Spec& data, const Spec& indices, const Spec& updates,
                          Reduce reduce) {
-  check_reduce(reduce, {Reduce::None, Reduce::Sum, Reduce::Prod, Reduce::Min, Reduce::Max});
+  const ReductionRule rule =
+      checked_rule(reduce, [](Reduce each) { return rule_of(each).is_plain(); });
   check_dimensions("data", data);
   check_indices("indices", indices);
   check_dimensions("updates", updates);
   if (updates.dtype != data.dtype) {
     fail<TypeError>("updates is ", updates.dtype, "; it must be ", data.dtype, ", as data is");
   }
-  if (reduce != Reduce::None) {
-    check_arithmetic("data", data.dtype, reduce == Reduce::Min || reduce == Reduce::Max);
-  }
+  if (rule.combine) check_arithmetic("data", data.dtype, !rule.takes_complex);
 }
 
 /// The length of the index tuples, or kUnknown. They index data's axes after the first `skipped`.

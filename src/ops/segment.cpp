@@ -29,44 +29,25 @@ Tensor intermediate(const Backend& backend, SegmentKeys& keys, Fold fold) {
   return fold.out;
 }
 
-Tensor extremes(const Backend& backend, SegmentKeys& keys, const Fold& like, Combine combine,
-                DType accumulator) {
-  return intermediate(
-      backend, keys,
-      {.combine = combine, .accumulator = accumulator, .values = like.values, .rows = like.rows});
-}
-
-Element default_fill(Reduce reduce, DType dtype) {
-  switch (reduce) {
-    case Reduce::Prod: return to_element(int64_t{1}, dtype, "fill");
-    case Reduce::LogSumExp: return to_element(lowest<double>(), dtype, "fill");
-    case Reduce::ArgMin:
-    case Reduce::ArgMax: return Element::of(int64_t{-1});
-    default: return {};
-  }
-}
-
-/// Sets what `fold` computes, running first the fold that it depends on.
-void lower(Reduce reduce, const Backend& backend, SegmentKeys& keys, Fold& fold) {
-  const DType input = fold.values.dtype();
-  const DType result = fold.out.dtype();
-  if (reduce == Reduce::ArgMin || reduce == Reduce::ArgMax) {
-    const Combine extreme = reduce == Reduce::ArgMin ? Combine::Min : Combine::Max;
-    fold.center = extremes(backend, keys, fold, extreme, accumulator_for(input, input, extreme));
-    fold.combine = Combine::Min;
-    fold.accumulator = DType::Int64;
-    fold.term = Term::MatchPosition;
-    return;
-  }
-  const bool inexact = reduce == Reduce::Mean || reduce == Reduce::LogSumExp;
-  fold.combine = combine_for(reduce);
-  fold.accumulator = accumulator_for(inexact ? inexact_dtype(input) : input, result, fold.combine);
-  if (reduce == Reduce::Mean) fold.finish = Finish::Divide;
-  if (reduce == Reduce::LogSumExp) {
-    fold.center = extremes(backend, keys, fold, Combine::Max, fold.accumulator);
-    fold.term = Term::ShiftedExp;
-    fold.finish = Finish::ShiftedLog;
-  }
+/// Sets what `fold` computes, for a result of that type. A center is computed here.
+void lower(const ReductionRule& rule, DType result, const Backend& backend, SegmentKeys& keys,
+           Fold& fold) {
+  const auto follow = [](const ReductionRule& row, Fold& target) {
+    target.term = row.term;
+    target.combine = *row.combine;
+    target.averages = row.averages;
+    target.finish = row.finish;
+  };
+  const DType values = value_dtype(rule, fold.values.dtype());
+  const bool gives_positions = rule.result == ResultType::Position;
+  follow(rule, fold);
+  fold.accumulator = gives_positions ? result : accumulator_for(values, result, fold.combine);
+  if (!rule.center) return;
+  Fold center = {.values = fold.values, .rows = fold.rows};
+  follow(rule_of(*rule.center), center);
+  center.accumulator =
+      gives_positions ? accumulator_for(values, values, center.combine) : fold.accumulator;
+  fold.center = intermediate(backend, keys, center);
 }
 
 Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
@@ -88,25 +69,22 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
 
   const int ids_rank = ids_spec.shape->size();
   Fold fold = {.values = three_axes(x, options.axis, options.rows ? 1 : ids_rank)};
-  fold.fill = options.fill ? to_element(*options.fill, result.dtype, "fill")
-                           : default_fill(reduce, result.dtype);
+  fold.fill = to_element(options.fill.value_or(rule_of(reduce).fill), result.dtype, "fill");
   const Tensor none;
   const Output output(call.backend(), result, options.out, folded_shape(fold.values, keys),
                       {&fold.values, &keys.borrowed(), options.rows ? &*options.rows : &none,
-                       options.weights ? &*options.weights : &none},
-                      fold.fill.is_zero());
+                       options.weights ? &*options.weights : &none});
   fold.out = output.target();
-  fold.out_is_zero = output.is_zero();
   fold.out_is_new = output.is_new();
   if (options.rows) {
     fold.rows = keys.apply_rows(*options.rows, fold.values.shape()[1], options.invalid);
   }
-  lower(reduce, call.backend(), keys, fold);
+  lower(rule_of(reduce), result.dtype, call.backend(), keys, fold);
   if (options.weights) {
     const Shape split = split_axes(options.weights->shape(), 0, ids_rank);
     fold.weights = arrange(options.weights->to(fold.accumulator), {split[1], split[2]});
   }
-  keys.fold(fold);
+  call.backend().fold(fold, keys.as_they_are());
   return output.finish();
 }
 
@@ -130,7 +108,7 @@ Tensor unsorted(const char* operator_name, const Tensor& x, const SegmentIds& id
                 int64_t num_segments, Reduce reduce) {
   const Call call(operator_name, "x", x);
   SegmentOptions options;
-  if (reduce == Reduce::Min || reduce == Reduce::Max) {
+  if (is_extreme(*rule_of(reduce).combine)) {
     check_arithmetic("x", x.dtype(), true);
     options.fill = finite_extreme(x.dtype(), reduce == Reduce::Min);
   }
@@ -156,11 +134,10 @@ Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int
       infer::segment_softmax(x.spec(), ids_spec, known_segments(ids, num_segments), options);
   SegmentKeys keys(call, ids, num_segments, rule_for(options.invalid));
 
-  Fold fold = {.accumulator = accumulator_for(result.dtype, result.dtype, Combine::Sum),
-               .values = three_axes(x, options.axis, ids_spec.shape->size()),
-               .term = Term::ShiftedExp};
+  Fold fold = {.values = three_axes(x, options.axis, ids_spec.shape->size())};
   const Output output(backend, result, std::nullopt, fold.values.shape(), {});
-  fold.center = extremes(backend, keys, fold, Combine::Max, fold.accumulator);
+  lower(rule_of(Reduce::LogSumExp), result.dtype, backend, keys, fold);
+  fold.finish = Finish::None;
   backend.softmax({fold.values, fold.center, intermediate(backend, keys, fold), output.target()},
                   keys.ids());
   return output.finish();
@@ -174,16 +151,13 @@ Tensor segment_var(const Tensor& x, const SegmentIds& ids, std::optional<int64_t
   SegmentKeys keys(call, ids, num_segments, rule_for(options.invalid));
   const Spec result = infer::segment_var(x.spec(), ids_spec, keys.num_segments(), options);
 
-  Fold fold = {.accumulator = accumulator_for(result.dtype, result.dtype, Combine::Sum),
-               .values = three_axes(x, options.axis, ids_spec.shape->size()),
-               .finish = Finish::Divide};
+  Fold fold = {.values = three_axes(x, options.axis, ids_spec.shape->size())};
   const Output output(call.backend(), result, std::nullopt, folded_shape(fold.values, keys), {});
-  fold.center = intermediate(call.backend(), keys, fold);
-  fold.term = Term::SquaredDeviation;
+  lower(kVariance, result.dtype, call.backend(), keys, fold);
   fold.correction = options.correction;
   fold.fill = to_element(divide_by_count(0.0, 0, options.correction), result.dtype, "fill");
   fold.out = output.target();
-  keys.fold(fold);
+  call.backend().fold(fold, keys.as_they_are());
   return output.finish();
 }
 

@@ -56,16 +56,7 @@ Tensor SegmentKeys::apply_rows(const Tensor& rows, int64_t length, Invalid inval
   const Ids checked = flat_ids("rows", rows, rule_for(invalid, length));
   if (!backend_.may_be_out_of_range(checked)) return checked.values;
 
-  const Tensor& given = ids_.values;
-  const Tensor keys =
-      groups_ != nullptr
-          ? backend_.ungroup(*groups_)
-          : backend_.locate({.indices = given.view({given.size(), 1}, {given.strides()[0], 0}),
-                             .limits = {num_segments()},
-                             .scales = {1},
-                             .position_scales = {0},
-                             .rule = ids_.rule,
-                             .label = ids_.label});
+  const Tensor keys = backend_.locate(as_they_are());
   backend_.drop_with_rows(keys, checked);
   use_keys(keys);
   if (invalid == Invalid::Drop) groups_ = nullptr;
@@ -73,7 +64,7 @@ Tensor SegmentKeys::apply_rows(const Tensor& rows, int64_t length, Invalid inval
 }
 
 const Ids& SegmentKeys::ids() {
-  if (!ids_.values.has_storage()) use_keys(backend_.ungroup(*groups_));
+  if (!ids_.values.has_storage()) use_keys(backend_.locate(*groups_));
   return ids_;
 }
 
@@ -83,14 +74,6 @@ const Groups& SegmentKeys::groups() {
     groups_ = &own_groups_;
   }
   return *groups_;
-}
-
-void SegmentKeys::fold(const Fold& fold) const {
-  if (groups_ != nullptr) {
-    backend_.fold(fold, *groups_);
-  } else {
-    backend_.fold_ids(fold, ids_);
-  }
 }
 
 void SegmentKeys::use_keys(const Tensor& keys) {

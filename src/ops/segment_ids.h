@@ -37,10 +37,10 @@ class SegmentKeys {
   const Ids& ids();
   const Groups& groups();
 
-  /// Uses the groups if they exist, and otherwise leaves the choice to the back end.
-  void fold(const Fold& fold) const;
+  /// The groups if they exist, and otherwise the ids.
+  Keys as_they_are() const { return groups_ != nullptr ? Keys(*groups_) : Keys(ids_); }
 
-  /// The user's memory that `fold` reads, if any.
+  /// The user's memory that a kernel reads, if any.
   const Tensor& borrowed() const { return ids_.values; }
 
  private:

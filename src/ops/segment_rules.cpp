@@ -5,24 +5,8 @@
 namespace keyfold {
 namespace {
 
-DType result_dtype(DType x, Reduce reduce, const std::optional<DType>& requested) {
-  const bool real_only = reduce != Reduce::Sum && reduce != Reduce::Prod && reduce != Reduce::Mean;
-  check_arithmetic("x", x, real_only);
-  if (reduce == Reduce::ArgMin || reduce == Reduce::ArgMax) {
-    if (requested && *requested != DType::Int64) {
-      fail<TypeError>("dtype is ", *requested, "; positions are int64, so leave it out");
-    }
-    return DType::Int64;
-  }
-  if (reduce == Reduce::Mean || reduce == Reduce::LogSumExp) x = inexact_dtype(x);
-  if (!requested) return reduce == Reduce::Sum && x == DType::Bool ? DType::Int64 : x;
-  check_result_dtype(*requested, x);
-  check_arithmetic("dtype", *requested, real_only);
-  return *requested;
-}
-
 void check_weights_dtype(DType weights, DType result, Reduce reduce) {
-  if (reduce != Reduce::Sum && reduce != Reduce::Mean) {
+  if (!rule_of(reduce).takes_weights) {
     fail<ValueError>("weights was given with reduce=", reduce, "; only a sum or a mean takes it");
   }
   check_arithmetic("weights", weights);
@@ -90,18 +74,16 @@ int segment_axis(int64_t axis, int x_rank, int covered_axes) {
   return normalize_axis("axis", axis, "x", x_rank);
 }
 
-DType inexact_dtype(DType dtype) { return kind_of(dtype) < Kind::Float ? DType::Float64 : dtype; }
-
 Spec segment_rule(const Spec& x, const Spec& ids, std::optional<int64_t> num_segments,
                   Reduce reduce, const infer::SegmentOptions& options, const char* ids_argument) {
-  check_reduce(reduce, {Reduce::Sum, Reduce::Prod, Reduce::Min, Reduce::Max, Reduce::Mean,
-                        Reduce::ArgMin, Reduce::ArgMax, Reduce::LogSumExp});
+  const ReductionRule rule =
+      checked_rule(reduce, [](Reduce each) { return rule_of(each).combine.has_value(); });
   check_dimensions("x", x);
   check_indices(ids_argument, ids);
   if (num_segments && *num_segments < kUnknown) {
     fail<ValueError>("num_segments is ", *num_segments, "; it must be 0 or more");
   }
-  const DType dtype = result_dtype(x.dtype, reduce, options.dtype);
+  const DType dtype = result_dtype(rule, x.dtype, options.dtype);
   if (options.rows) check_indices("rows", *options.rows);
   if (options.weights) {
     check_dimensions("weights", *options.weights);

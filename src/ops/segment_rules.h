@@ -12,7 +12,4 @@ Spec segment_rule(const Spec& x, const Spec& ids, std::optional<std::int64_t> nu
 /// `axis` counted from 0. Ids of rank 0 cover no axis, so they work on an x of rank 0 too.
 int segment_axis(std::int64_t axis, int x_rank, int covered_axes);
 
-/// The type in which means, variances and exponentials of `dtype` are returned.
-DType inexact_dtype(DType dtype);
-
 }  // namespace keyfold

@@ -32,8 +32,7 @@ void check_sparse_options(const Spec& x, const infer::SegmentOptions& options) {
 
 Reduce merging_reduce(DType values, Reduce reduce) {
   if (reduce == Reduce::None) return reduce;
-  check_arithmetic("values", values,
-                   reduce != Reduce::Sum && reduce != Reduce::Prod && reduce != Reduce::Mean);
+  check_arithmetic("values", values, !rule_of(reduce).takes_complex);
   return values == DType::Bool && reduce == Reduce::Sum ? Reduce::Max : reduce;
 }
 

@@ -53,8 +53,8 @@ std::string placement_text(const Placement& placement, int rank) {
   }
   const auto* partial = std::get_if<Partial>(&placement);
   if (partial == nullptr) return "Replicate()";
-  check_reduce(partial->reduce,
-               {Reduce::Sum, Reduce::Prod, Reduce::Min, Reduce::Max, Reduce::Mean});
+  checked_rule(partial->reduce,
+               [](Reduce each) { return each >= Reduce::Sum && each <= Reduce::Mean; });
   constexpr std::array kNames = {"", "SUM", "PRODUCT", "MIN", "MAX", "AVG"};  // In Reduce's order.
   return join_text("Partial(reduce_type=", kNames[static_cast<size_t>(partial->reduce)], ")");
 }

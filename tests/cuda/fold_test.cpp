@@ -179,7 +179,7 @@ TEST_F(GpuFold, CompactGroupsOfKeysPast32Bits) {
       };
       EXPECT_TRUE(agrees_with_cpu([&](Device on) { return group(on).keys; }));
       EXPECT_TRUE(agrees_with_cpu([&](Device on) { return group(on).offsets; }));
-      EXPECT_TRUE(agrees_with_cpu([&](Device on) { return backend_for(on).ungroup(group(on)); }));
+      EXPECT_TRUE(agrees_with_cpu([&](Device on) { return backend_for(on).locate(group(on)); }));
     }
   }
 }

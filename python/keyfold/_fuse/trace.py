@@ -48,27 +48,20 @@ class Trace:
     def __init__(self, body: Body, num_states: int) -> None:
         self.body = body
         self._num_states = num_states
-        self._graph = Graph(Value)
-        self._results: list[int] = []
+        self.graph = Graph(Value)
+        self.results: list[int] = []
 
     @property
     def captures(self) -> list[Any]:
         """The arrays that the body read from outside, as the objects that they were."""
-        return self._graph.captures
+        return self.graph.captures
 
     def record(self, arguments: Sequence[PlainSpec]) -> list[PlainSpec]:
         """Trace the body on the states and slices, and describe what it returns."""
-        graph, count = self._graph, self._num_states
+        graph, count = self.graph, self._num_states
         states = [graph.declare("state", spec) for spec in arguments[:count]]
         slices = [graph.declare("input", spec) for spec in arguments[count:]]
         results = [graph.node(value) for value in as_tuple(self.body(*states, *slices))]
-        self._results = [result.number for result in results]
-        self.program = graph.builder.finish(self._results[:count], self._results[count:])
+        self.results = [result.number for result in results]
+        self.program = graph.builder.finish(self.results[:count], self.results[count:])
         return [(result.lengths, result.kind) for result in results]
-
-    def torch_step(self, captures: Sequence[Any] | None = None) -> Body:
-        """Return the body in PyTorch's operations, which carry gradients where NumPy's do not."""
-        from .replay import Replay
-
-        given = self.captures if captures is None else captures
-        return Replay(self._graph.records, self._results, given)

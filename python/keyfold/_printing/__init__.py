@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import is_instance
-from .._sparse import COO, CSR, SelectedRows
-from . import pytorch
+from .._adapters import adapter_of
 from .options import printoptions, set_printoptions
-from .printer import Printer, read_ends
+from .printer import Printable, Printer, read_ends
 
 __all__ = ["printoptions", "set_printoptions", "to_string"]
 
@@ -21,24 +19,14 @@ def to_string(x: Any, prefix: str = "Tensor") -> str:
             own, or a list. A DTensor must be printed by all ranks of its mesh together.
         prefix: The word before the opening bracket.
     """
+    if isinstance(x, Printable):
+        return x._to_string(prefix)
     printer = Printer.current(prefix, getattr(x, "requires_grad", False))
-    if isinstance(x, COO | CSR | SelectedRows):
-        return _own_sparse(x, Printer.current(prefix, getattr(x.values, "requires_grad", False)))
-    if is_instance(x, "torch", "Tensor"):
-        return pytorch.to_string(x, printer)
     if hasattr(x, "tocoo"):
         return _scipy_sparse(x, printer)
     if x is None:
         raise TypeError("to_string: x is None; pass an array")
-    return printer.dense(printer.excerpt(x))
-
-
-def _own_sparse(x: COO | CSR | SelectedRows, printer: Printer) -> str:
-    if isinstance(x, SelectedRows):
-        return printer.selected_rows(x.rows, x.values)
-    if isinstance(x, CSR):
-        return printer.csr(x.shape, x.crows, x.cols, x.values)
-    return printer.coo(x.shape, printer.excerpt(x.indices), x.values)
+    return adapter_of(x).to_string(x, printer)
 
 
 def _scipy_sparse(x: Any, printer: Printer) -> str:

@@ -1,13 +1,13 @@
 """Hands arrays to the extension module's printer, without converting what it will not show."""
 
-import sys
+import abc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._arrays import Array, is_instance
+from .._adapters import Array, adapter_of
 from .options import Options, current_options
 
 Excerpt = tuple[Array | None, Sequence[int] | None]
@@ -41,6 +41,16 @@ def read_ends(
     return concatenate(ends, axis) if len(ends) > 1 else ends[0]
 
 
+class Printable(abc.ABC):
+    """One of keyfold's own types, which hands its parts to a Printer."""
+
+    @abc.abstractmethod
+    def _to_string(self, prefix: str) -> str: ...
+
+    def __repr__(self) -> str:
+        return self._to_string("Tensor")
+
+
 class Printer(NamedTuple):
     prefix: str
     options: Options
@@ -54,21 +64,9 @@ class Printer(NamedTuple):
         return tuple(_core.shown_shape(shape, self.options))
 
     def excerpt(self, x: Array) -> Excerpt:
-        """Cut down an array that could only be handed over as a copy."""
-        if isinstance(x, np.ndarray) and not x.dtype.isnative and not np.ma.is_masked(x):
-            return self._cut(np.asarray(x), np.concatenate), x.shape
-        if is_instance(x, "torch", "Tensor") and (x.is_conj() or x.is_neg()):
-            return self._cut(x.detach(), sys.modules["torch"].cat), x.shape
-        if is_instance(x, "jax", "Array") and not is_instance(x, "jax.core", "Tracer"):
-            if x.is_deleted():
-                return NO_STORAGE
-            if len(x.devices()) > 1:
-                jax = sys.modules["jax"]
-                shown = self._cut(x, jax.numpy.concatenate)
-                return jax.device_put(shown, x.addressable_shards[0].device), x.shape
-        return x, None
+        return adapter_of(x).excerpt(x, self)
 
-    def _cut(self, x: Array, concatenate: Callable[..., Array]) -> Array:
+    def cut(self, x: Array, concatenate: Callable[..., Array]) -> Array:
         return read_ends(x, x.shape, self.shown_shape(x.shape), concatenate)
 
     def dense(self, excerpt: Excerpt) -> str:

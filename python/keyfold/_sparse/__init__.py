@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import _core
-from .._arrays import Array
+from .._adapters import Array
 from .._dispatch import route
 from .._plan import Plan
 from .formats import COO, CSR, SelectedRows

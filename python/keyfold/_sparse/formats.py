@@ -13,14 +13,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
-from .._arrays import Array, is_instance
+from .._adapters import Array, adapter_named, is_instance
+from .._printing.printer import Printable, Printer
 from . import parts
 
 _Format = TypeVar("_Format", bound="_Sparse")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class _Sparse(abc.ABC):
+class _Sparse(Printable):
     def _set(self, *values: Any) -> None:
         for field, value in zip(fields(self), values, strict=True):
             object.__setattr__(self, field.name, value)
@@ -56,16 +57,9 @@ class _Sparse(abc.ABC):
         if not is_instance(tensor, "torch", "Tensor") or "sparse" not in str(tensor.layout):
             came = getattr(tensor, "layout", type(tensor).__name__)
             raise TypeError(f"from_torch: tensor is {came}; pass a sparse PyTorch tensor")
-        if tensor.is_sparse_csr and tensor.ndim == 2:
-            return cls._converted(
-                CSR(tensor.crow_indices(), tensor.col_indices(), tensor.values(), tensor.shape)
-            )
-        coo = tensor.to_sparse_coo()
-        # Only a coalesced tensor gives values that carry a gradient.
-        if coo.requires_grad:
-            coo = coo.coalesce()
-        values = coo.values() if coo.is_coalesced() else coo._values()
-        return cls._converted(COO(coo._indices(), values, coo.shape))
+        layout, arrays = adapter_named("torch").sparse_parts(tensor)
+        own: Any = CSR if layout == "csr" else COO
+        return cls._converted(own(*arrays, tensor.shape))
 
     @abc.abstractmethod
     def to_coo(self) -> "COO":
@@ -105,16 +99,8 @@ class _Sparse(abc.ABC):
 
     def to_torch(self) -> Any:
         """Return a PyTorch sparse COO tensor."""
-        import torch
-
         coo = self.to_coo()
-        indices, values = parts.to_torch(coo.indices).long(), parts.to_torch(coo.values)
-        return torch.sparse_coo_tensor(indices, values, coo.shape, check_invariants=True)
-
-    def __repr__(self) -> str:
-        from .._printing import to_string  # It imports these classes.
-
-        return to_string(self)
+        return adapter_named("torch").make_sparse("coo", (coo.indices, coo.values), coo.shape)
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -153,6 +139,10 @@ class COO(_Sparse):
     @classmethod
     def _converted(cls, other: _Sparse) -> "COO":
         return other.to_coo()
+
+    def _to_string(self, prefix: str) -> str:
+        printer = _printer(prefix, self.values)
+        return printer.coo(self.shape, printer.excerpt(self.indices), self.values)
 
     @property
     def _entries(self) -> tuple[int]:
@@ -198,11 +188,12 @@ class CSR(_Sparse):
 
     def to_torch(self) -> Any:
         """Return a PyTorch sparse CSR tensor. It needs columns sorted and duplicates summed."""
-        import torch
-
         csr = self.to_csr()
-        crows, cols, values = map(parts.to_torch, (csr.crows, csr.cols, csr.values))
-        return torch.sparse_csr_tensor(crows, cols, values, self.shape, check_invariants=False)
+        arrays = (csr.crows, csr.cols, csr.values)
+        return adapter_named("torch").make_sparse("csr", arrays, self.shape)
+
+    def _to_string(self, prefix: str) -> str:
+        return _printer(prefix, self.values).csr(self.shape, self.crows, self.cols, self.values)
 
     @classmethod
     def _converted(cls, other: _Sparse) -> "CSR":
@@ -232,3 +223,10 @@ class SelectedRows(_Sparse):
     @classmethod
     def _converted(cls, other: _Sparse) -> "SelectedRows":
         return other.to_selected_rows()
+
+    def _to_string(self, prefix: str) -> str:
+        return _printer(prefix, self.values).selected_rows(self.rows, self.values)
+
+
+def _printer(prefix: str, values: Array) -> Printer:
+    return Printer.current(prefix, getattr(values, "requires_grad", False))

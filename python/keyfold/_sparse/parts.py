@@ -1,12 +1,10 @@
 """The arrays inside a sparse tensor, which stay of the kind that the user gave."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
-from .. import _arrays
-from .._arrays import Array
+from .._adapters import PLAIN, Array, Grouping, adapter_of
 from .._dispatch import route
 from .._plan import Plan
 from .._tensor import Tensor
@@ -14,7 +12,7 @@ from .._tensor import Tensor
 
 def kept_values(given: Array, checked: Tensor) -> Array:
     """Keep a library's own array, with its gradient; make a plain NumPy array of anything else."""
-    return _arrays.like(given, checked) if _arrays.kind_of(given) == "numpy" else given
+    return PLAIN.adopt(checked) if adapter_of(given) is PLAIN else given
 
 
 def kept_indices(values: Array, given: Array, checked: Tensor) -> Array:
@@ -24,17 +22,15 @@ def kept_indices(values: Array, given: Array, checked: Tensor) -> Array:
 
 
 def indices_like(values: Array, source: Array, indices: Tensor) -> Array:
-    """Return new indices in the values' kind. JAX may narrow int64, so it gets only its own."""
-    kind = _arrays.kind_of(values)
-    if kind == "jax":
-        kind = source._kind if isinstance(source, Plan) else _arrays.kind_of(source)
-    return _arrays.as_kind(kind, indices)
+    """Return new indices in the values' kind, unless that might narrow them."""
+    adapter = adapter_of(values)
+    if not adapter.holds_int64:
+        adapter = source._grouping.adapter if isinstance(source, Plan) else adapter_of(source)
+    return adapter.adopt(indices)
 
 
 def as_plan(native: Any, values: Array) -> Plan:
-    plan = Plan.__new__(Plan)
-    plan._hold(native, values)
-    return plan
+    return Plan._of(Grouping(adapter_of(values), native))
 
 
 def reduce_by(
@@ -55,9 +51,3 @@ def merged(values: Array, plan: Any, last: Tensor, reduce: str) -> Array:
 def to_numpy(array: Array) -> np.ndarray[Any, Any]:
     """Return a copy on the CPU, for a library that may change it."""
     return Tensor(array).to(device="cpu", copy=True).numpy()
-
-
-def to_torch(array: Array) -> Any:
-    if _arrays.kind_of(array) == "torch":
-        return array
-    return sys.modules["torch"].from_dlpack(Tensor(array).to(copy=True))

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from .._plan import Plan
+from .._reductions import BLOCK
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
 from ._groups import Groups, offsets_of
 from ._owners import Owners, pick, rounds
-
-BLOCK = 256
 
 
 class Blocks:

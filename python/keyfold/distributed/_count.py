@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor
 
 from .. import _count, infer
 from .._spec import Spec
-from .._torch_indices import extremes
+from ..torch._indices import extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
 from ._groups import DENSE_KEYS_PER_ID, kept_ids
 from ._owners import Owners

@@ -1,20 +1,19 @@
-"""The backward pass, with the steps and the roundings that it has in one process."""
+"""The backward pass: the rules of one process, on segments that span the ranks."""
 
-import math
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._autograd import operators
-from .._autograd.arithmetic import accumulator, cast, mark_ties, share
-from .._autograd.linear import carry
-from .._plan import Plan
-from .._segment import segment_reduce
+from .._derivatives.arithmetic import accumulator, cast
+from .._derivatives.nonlinear import FORMULAS
+from .._derivatives.segment_rules import keep_reduction, linear_backward
+from .._derivatives.segments import Segments
+from .._reductions import REDUCTIONS, Reduction
+from ..torch._ops.gradients import TOOLS
 from ._owners import pick
-from ._reduction import Reduction
-
-Gradients = tuple[Tensor | None, Tensor | None]
+from ._reduction import Folder
 
 
 class Differentiated(torch.autograd.Function):
@@ -26,87 +25,79 @@ class Differentiated(torch.autograd.Function):
         x: Tensor,
         weights: Tensor | None,
         anchor: Tensor,
-        reduction: Reduction,
+        folder: Folder,
+        rule: Reduction,
+        empty: Tensor,
         replicate: bool,
     ) -> Tensor:
-        ctx.reduction, ctx.replicate = reduction, replicate
-        ctx.x_shape, ctx.x_dtype = x.shape, x.dtype
-        needs_x = reduction.reduce not in ("sum", "mean") or ctx.needs_input_grad[1]
-        ctx.save_for_backward(x if needs_x else None, weights)
         with torch.autocast(x.device.type, enabled=False):
-            owned = reduction.run(x, weights)
-        owners = reduction.owners
-        return owners.ranks.assemble(owned, owners.length) if replicate else owned
+            owned = folder.reduce(rule, x, weights, empty)
+        needs = zip(("x", "weights"), ctx.needs_input_grad, strict=False)
+        ctx.wanted = {name for name, needed in needs if needed}
+        # Of the ids, the rule reads only their rank.
+        call = {"x": x, "ids": folder.groups.keys, "planned": False, "weights": weights}
+        ctx.kept = keep_reduction(SimpleNamespace(**call, reduce=rule.name), owned, ctx.wanted)
+        ctx.save_for_backward(ctx.kept.pop("x"), ctx.kept.pop("weights"))
+        ctx.folder, ctx.replicate = folder, replicate
+        return folder.owners.ranks.assemble(owned, folder.owners.length) if replicate else owned
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        reduction, (x, weights) = ctx.reduction, ctx.saved_tensors
+        (x, weights), owners = ctx.saved_tensors, ctx.folder.owners
+        kept, segments = SimpleNamespace(**ctx.kept, x=x, weights=weights), _Spanning(ctx.folder)
         if ctx.replicate:
-            grad = grad.narrow(0, reduction.owners.first_key, reduction.owners.owned)
+            grad = grad.narrow(0, owners.first_key, owners.owned)
         with torch.autocast(grad.device.type, enabled=False):
-            if reduction.reduce in ("sum", "mean"):
-                return *_linear(ctx, reduction, grad, x, weights), None, None, None
-            formula = {"prod": _product, "logsumexp": _logsumexp}.get(reduction.reduce, _extreme)
-            return cast(formula(reduction, grad, x), x.dtype), None, None, None, None
+            if REDUCTIONS[kept.reduce].is_linear:
+                gradients = linear_backward(segments, kept, grad, ctx.wanted, None)
+            else:
+                gradients = {"x": _by_formula(segments, kept, grad)}
+        return gradients.get("x"), gradients.get("weights"), *[None] * 5
 
 
-def _linear(
-    ctx: Any, reduction: Reduction, grad: Tensor, x: Tensor, weights: Tensor | None
-) -> Gradients:
-    working = accumulator(grad.dtype, ctx.x_dtype)
-    if reduction.reduce == "mean":
-        grad = reduction.per_contribution(grad.to(working))
-    grad, slots = reduction.owners.fetch(grad), reduction.groups.slots
-    cut = 1 if weights is None else weights.ndim
-    heads, depth = math.prod(ctx.x_shape[1:cut]), math.prod(ctx.x_shape[cut:])
-    grad = grad.view(1, len(grad), heads, depth)
-    grad_x = grad_weights = None
-    if ctx.needs_input_grad[0]:
-        scales = None if weights is None else weights.reshape(len(slots), heads).conj()
-        grad_x = carry(grad, slots, None, len(slots), scales, ctx.x_dtype).reshape(ctx.x_shape)
-    if weights is not None and ctx.needs_input_grad[1]:
-        products = operators.dot(
-            grad.conj(), slots, x.reshape(1, len(x), heads, depth), None, working
-        )
-        grad_weights = cast(products.conj(), weights.dtype).reshape(weights.shape)
-    return grad_x, grad_weights
+def _by_formula(segments: Segments, kept: SimpleNamespace, grad: Tensor) -> Tensor:
+    working = accumulator(TOOLS, kept.x_dtype, grad.dtype)
+    x, grad = (each.reshape(1, len(each), kept.layout[3]).to(working) for each in (kept.x, grad))
+    grad_x, _ = FORMULAS[kept.reduce](segments, x, grad, None)
+    return cast(TOOLS, grad_x, kept.x_dtype).reshape(kept.x_shape)
 
 
-def _extreme(reduction: Reduction, grad: Tensor, x: Tensor) -> Tensor:
-    working = reduction.accumulator(x)
-    extremes = reduction.spread(reduction.in_any_order(x, reduction.reduce, working))
-    hits = mark_ties(extremes, x.to(working))
-    ties = reduction.in_any_order(hits.bool(), "sum", torch.int64)
-    return hits.mul_(reduction.spread(share(grad.to(working), ties)))
+class _Spanning(Segments):
+    """Values are this rank's rows, and results the rows of the keys that it owns."""
 
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(TOOLS, folder.groups.slots, len(folder.groups.keys))
+        self.sizes = folder.owners.totals
+        self._folder = folder
 
-def _logsumexp(reduction: Reduction, grad: Tensor, x: Tensor) -> Tensor:
-    _, terms, totals = reduction.exponentials(x)
-    softmax = terms.div_(reduction.spread(totals))
-    softmax[reduction.groups.slots == len(reduction.groups.keys)] = 0
-    return reduction.spread(grad.to(softmax.dtype)).mul_(softmax)
+    def fold(self, values: Tensor, reduce: str = "sum", fill: float | None = None) -> Tensor:
+        # No row reads the result of an empty segment, so the fill does not matter.
+        return self._folder.unrounded(REDUCTIONS[reduce], values[0], values.dtype)[None]
 
+    def tally(self, marks: Tensor) -> Tensor:
+        return self._folder.in_any_order(marks[0].bool(), "sum", torch.int64)[None]
 
-def _product(reduction: Reduction, grad: Tensor, x: Tensor) -> Tensor:
-    """A factor's gradient takes running products from both ends of its segment.
+    def softmax(self, values: Tensor) -> Tensor:
+        _, terms = self._folder.terms(REDUCTIONS["logsumexp"], values[0], values.dtype)
+        return self.without_dropped(terms[None].div_(self.spread(self.fold(terms[None]))))
 
-    So the owner gets every factor, in as few columns at a time as keep it near one shard's size.
-    """
-    owners, order, ranks = reduction.owners, reduction.groups.order, reduction.owners.ranks
-    sends = owners.per_owner(reduction.groups.counts)
-    receives = owners.per_sender(owners.entry_counts)
-    (busiest,) = max(ranks.trade([[sum(receives)]] * ranks.size))
-    plan = Plan(owners.entry_keys.repeat_interleave(owners.entry_counts), owners.owned)
-    width = math.prod(x.shape[1:])
-    step = max(owners.limit * width // max(busiest, 1), 1)
-    columns, grad = x.reshape(len(x), width), grad.reshape(len(grad), width)
-    result = torch.zeros_like(columns)
-    for first in range(0, width, step):
-        part = slice(first, first + step)
-        factors = ranks.exchange(pick(columns[:, part], order), sends, receives)
-        with torch.enable_grad():
-            product = segment_reduce(factors.requires_grad_(), plan, None, "prod", dtype=grad.dtype)
-        (by_factor,) = torch.autograd.grad(product, factors, grad[:, part])
-        result[order, part] = ranks.exchange(by_factor, receives, sends)
-    return result.reshape(x.shape)
+    def others(self, factors: Tensor) -> Tensor:
+        """The owner gets every factor, in as few columns at a time as fit about one shard."""
+        owners, groups, ranks = self._folder.owners, self._folder.groups, self._folder.owners.ranks
+        sends, receives = owners.per_owner(groups.counts), owners.per_sender(owners.entry_counts)
+        (busiest,) = max(ranks.trade([[sum(receives)]] * ranks.size))
+        keys = owners.entry_keys.repeat_interleave(owners.entry_counts)
+        at_owner = Segments(TOOLS, keys, owners.owned)
+        width = factors.shape[2]
+        step = max(owners.limit * width // max(busiest, 1), 1)
+        result = torch.zeros_like(factors)
+        for first in range(0, width, step):
+            part = slice(first, first + step)
+            received = ranks.exchange(pick(factors[0, :, part], groups.order), sends, receives)
+            products = at_owner.others(received[None])[0]
+            result[0, groups.order, part] = ranks.exchange(products, receives, sends)
+        return result
+
+    def table(self, results: Tensor) -> Tensor:
+        return self._folder.owners.fetch(results[0])[None]

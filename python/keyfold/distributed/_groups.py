@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._plan import Plan
-from .._torch_indices import extremes
+from ..torch._indices import extremes
 
 # Up to this many keys for each id, a table with a place for every key beats a comparison sort.
 DENSE_KEYS_PER_ID = 4

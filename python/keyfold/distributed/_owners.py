@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._scatter import gather_nd, scatter_nd
 from .._segment import segment_reduce
-from .._torch_indices import identity
+from ..torch._indices import identity
 from ._groups import offsets_of
 from ._ranks import Ranks
 

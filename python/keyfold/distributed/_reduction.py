@@ -1,66 +1,66 @@
-"""Each reduction as steps on the ranks that hold the rows and on those that own the keys."""
+"""A row of the table of reductions, as steps on the ranks that hold rows and that own keys."""
 
 import functools
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .._autograd.arithmetic import accumulator, share
+from .. import _core
+from .._derivatives.arithmetic import accumulator, share
 from .._plan import Plan
-from .._scan import Body, fuse, scan
+from .._reductions import REDUCTIONS, Reduction
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
+from ..torch._ops.gradients import TOOLS
 from ._blocks import Blocks
 from ._groups import Groups
 from ._owners import Owners, pick
 
 _NOWHERE = 2**63 - 1
 
-# PyTorch's exp and log differ from keyfold's in their last bits. A fused body has keyfold's.
-_shifted_exp = fuse(lambda x, shift: (np.exp(x - shift),))
-_shifted_log = fuse(lambda total, shift: (shift + np.log(total),))
-
 
 @dataclass
-class Reduction:
+class Folder:
+    """Folds this rank's rows, with those of all others, into a row for each key that it owns."""
+
     groups: Groups
     owners: Owners
-    reduce: str
-    empty: Tensor  # One row: the result for an empty segment.
     first_position: int  # Of this rank's rows, among all.
 
-    def run(self, x: Tensor, weights: Tensor | None) -> Tensor:
-        """Return the rows of the result that this rank owns."""
-        result = _rounded(self._unrounded(x, weights), self.empty.dtype)
-        unused = (self.owners.totals == 0).nonzero()
-        return scatter_nd(result, unused, self.empty.expand(len(unused), *x.shape[1:]), out=result)
+    def reduce(self, rule: Reduction, x: Tensor, weights: Tensor | None, empty: Tensor) -> Tensor:
+        """`empty` is one row: the result for an empty segment."""
+        if rule.gives_positions:
+            result = self._positions(rule, x)
+        else:
+            result = self.unrounded(rule, x, _accumulator(rule, x.dtype, empty.dtype), weights)
+        result, unused = _rounded(result, empty.dtype), (self.owners.totals == 0).nonzero()
+        return scatter_nd(result, unused, empty.expand(len(unused), *x.shape[1:]), out=result)
 
-    def _unrounded(self, x: Tensor, weights: Tensor | None) -> Tensor:
-        if self.reduce.startswith("arg"):
-            return self._positions(x)
-        if self.reduce in ("min", "max"):
-            return self.in_any_order(x, self.reduce, self.empty.dtype)
-        if not (self.empty.is_floating_point() or self.empty.is_complex()):
-            return self.in_any_order(x, self.reduce, self.empty.dtype, weights)
-        working = self.accumulator(x)
-        if self.reduce == "logsumexp":
-            shifts, _, totals = self.exponentials(x)
-            return _apply(_shifted_log, totals, shifts)
-        if self.reduce == "mean":
-            return self.per_contribution(self._blocks.fold(x, weights, "sum", working))
-        return self._blocks.fold(x, weights, self.reduce, working)
+    def unrounded(
+        self, rule: Reduction, x: Tensor, working: torch.dtype, weights: Tensor | None = None
+    ) -> Tensor:
+        assert rule.combine is not None
+        if _is_exact(rule, working):
+            return self.in_any_order(x, rule.combine, working, weights)
+        center, terms = self.terms(rule, x, working)
+        total = self._blocks.fold(terms, weights, rule.combine, working)
+        if rule.averages:
+            sizes = self.owners.totals
+            total = share(TOOLS, total, sizes.view(len(sizes), *[1] * (total.ndim - 1)))
+        return _core.evaluate_finish(rule.name, total, center) if rule.has_finish else total
 
-    def accumulator(self, x: Tensor) -> torch.dtype:
-        if x.is_floating_point() or x.is_complex():
-            return accumulator(x.dtype, self.empty.dtype)
-        becomes_float64 = self.reduce in ("mean", "logsumexp")
-        return accumulator(torch.float64 if becomes_float64 else torch.float32, self.empty.dtype)
-
-    def per_contribution(self, per_owned_key: Tensor) -> Tensor:
-        totals = self.owners.totals
-        return share(per_owned_key, totals.view(len(totals), *[1] * (per_owned_key.ndim - 1)))
+    def terms(
+        self, rule: Reduction, x: Tensor, working: torch.dtype
+    ) -> tuple[Tensor | None, Tensor]:
+        """Return each owned key's center, if the rule has one, and what each row contributes."""
+        center = (
+            None if rule.center is None else self.unrounded(REDUCTIONS[rule.center], x, working)
+        )
+        if not rule.has_term:
+            return center, x
+        centers = None if center is None else self.spread(center)
+        return center, _core.evaluate_term(rule.name, x.to(working), centers)
 
     def in_any_order(
         self, x: Tensor, reduce: str, dtype: torch.dtype, weights: Tensor | None = None
@@ -71,14 +71,6 @@ class Reduction:
     def spread(self, per_owned_key: Tensor) -> Tensor:
         """Return, for each of this rank's rows, its key's row; zeros if it was dropped."""
         return pick(self.owners.fetch(per_owned_key), self.groups.slots)
-
-    def exponentials(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each owned key's shift, each row's exp(x - shift), and each owned key's sum."""
-        working = self.accumulator(x)
-        largest = self.in_any_order(x, "max", working)
-        shifts = largest.masked_fill_(largest.isinf(), 0)
-        terms = _apply(_shifted_exp, x.to(working), self.spread(shifts))
-        return shifts, terms, self._blocks.fold(terms, None, "sum", working)
 
     @functools.cached_property
     def _blocks(self) -> Blocks:
@@ -91,18 +83,26 @@ class Reduction:
         weights = None if weights is None else pick(weights, order)
         return segment_reduce(x, runs, None, reduce, rows=order, weights=weights, dtype=dtype)
 
-    def _positions(self, x: Tensor) -> Tensor:
-        extreme = self.reduce.removeprefix("arg")
+    def _positions(self, rule: Reduction, x: Tensor) -> Tensor:
+        extreme = str(rule.center)
         here = self._locally(x, extreme, None)
         overall = self.owners.fetch(self.owners.combine(here, extreme))
         wins = (here == overall) | here.isnan()
-        positions = self.groups.order[self._locally(x, self.reduce, None)] + self.first_position
+        positions = self.groups.order[self._locally(x, rule.name, None)] + self.first_position
         return self.owners.combine(positions.masked_fill_(~wins, _NOWHERE), "min")
 
 
-def _apply(body: Body, values: Tensor, shifts: Tensor) -> Tensor:
-    _, (result,) = scan(body, (), (values.reshape(1, -1), shifts.reshape(1, -1)))
-    return result.view(values.shape)
+def _is_exact(rule: Reduction, dtype: torch.dtype) -> bool:
+    """Tell whether nothing is rounded, so that the order does not matter."""
+    return rule.combine in ("min", "max") or not (dtype.is_floating_point or dtype.is_complex)
+
+
+def _accumulator(rule: Reduction, values: torch.dtype, result: torch.dtype) -> torch.dtype:
+    if _is_exact(rule, result):
+        return result
+    if not (values.is_floating_point or values.is_complex):
+        values = torch.float64 if rule.is_inexact else torch.float32
+    return accumulator(TOOLS, values, result)
 
 
 def _rounded(values: Tensor, dtype: torch.dtype) -> Tensor:

@@ -12,13 +12,14 @@ from torch.distributed.tensor import DTensor
 
 from .. import _segment
 from .._plan import Plan
-from .._torch_indices import check_integers, extremes
+from .._reductions import REDUCTIONS
+from ..torch._indices import check_integers, extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
 from ._gradients import Differentiated
 from ._groups import Groups, kept_ids
 from ._owners import Owners
 from ._ranks import Ranks
-from ._reduction import Reduction
+from ._reduction import Folder
 
 
 def segment_reduce(
@@ -52,18 +53,18 @@ def segment_reduce(
     except SHARED_ERRORS as problem:
         agree(ranks, "", Facts(), problem)
         raise
-    reduce = {"add": "sum", "mul": "prod"}.get(reduce, reduce)
-    facts = agree(ranks, _describe(shard, reduce, empty, replicate), shard.facts(), None)
+    rule = REDUCTIONS[reduce]
+    facts = agree(ranks, _describe(shard, rule.name, empty, replicate), shard.facts(), None)
     length = shard.num_segments
     if length is None:
         length = max(each.largest_id for each in facts) + 1
     sizes = [each.size for each in facts]
     owners = Owners(ranks, shard.groups.keys, shard.groups.counts, length, max(sizes))
-    reduction = Reduction(shard.groups, owners, reduce, empty, sum(sizes[: ranks.rank]))
+    folder = Folder(shard.groups, owners, sum(sizes[: ranks.rank]))
     # The backward pass is collective too, so one rank that needs it draws in all the others.
-    needed = any(each.needs_gradient for each in facts) and not reduce.startswith("arg")
+    needed = any(each.needs_gradient for each in facts) and not rule.gives_positions
     anchor = torch.empty(0, requires_grad=needed)
-    result = Differentiated.apply(shard.x, shard.weights, anchor, reduction, replicate)
+    result = Differentiated.apply(shard.x, shard.weights, anchor, folder, rule, empty, replicate)
     return ranks.wrap(result, length, replicate)
 
 
@@ -90,7 +91,7 @@ def _read_shard(
     if num_segments is not None:
         num_segments = _checked_count(num_segments, ids)
     if isinstance(ids, Plan):
-        shape, num_segments = tuple(ids._native.shape), ids.num_segments
+        shape, num_segments = ids._grouping.shape, ids.num_segments
         groups = Groups.of_plan(ids, ranks.device)
     else:
         ids = ranks.local("ids", ids)
@@ -111,8 +112,8 @@ def _checked_count(num_segments: Any, ids: Tensor | Plan) -> int:
     count = operator.index(num_segments)
     if not 0 <= count < 2**63:
         raise ValueError(f"num_segments is {count}; it must lie in [0, 2**63)")
-    if isinstance(ids, Plan) and count != ids.num_segments:
-        raise ValueError(f"num_segments is {count} but the Plan has {ids.num_segments} segments")
+    if isinstance(ids, Plan):
+        ids._grouping.check_num_segments("segment_reduce", count)
     return count
 
 

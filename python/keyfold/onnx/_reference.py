@@ -1,6 +1,5 @@
 """keyfold's operators for ONNX's reference evaluator, which finds them by their class names."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from onnx.reference.op_run import OpRun
 from onnx.reference.ops import load_op
 
+from .. import _core
 from .._cumulative import cumsum
 from .._scan import scan
 from .._scatter import gather_elements, gather_nd, scatter_elements, scatter_nd
@@ -16,33 +16,6 @@ from ._graphs import DTYPE_NAMES
 _DTYPES = {*DTYPE_NAMES.values(), "complex64", "complex128"}
 
 Arrays = Sequence[np.ndarray]
-Scatterer = Callable[..., np.ndarray]
-
-
-def _scatter(
-    scatter: Scatterer, data: np.ndarray, indices: np.ndarray, updates: np.ndarray, reduction: str
-) -> np.ndarray:
-    if reduction != "mean":
-        return scatter(data, indices, updates, reduction)
-
-    def total(part: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return scatter(part(data), indices, part(updates), "add")
-
-    # The same steps as the custom-op library takes, which must not be needed here.
-    counts = total(lambda x: np.ones(x.shape, np.int64))
-    if data.dtype.kind in "iu":
-        wide = np.uint64 if data.dtype == np.uint64 else np.int64
-        high, low = (
-            total(lambda x: x.astype(wide) >> 32),
-            total(lambda x: x.astype(wide) & 2**32 - 1),
-        )
-        return (((high.astype(object) << 32) + low) // counts).astype(data.dtype)
-    if data.dtype.kind in "bc":
-        raise TypeError(f'data is {data.dtype}; "mean" takes integers and floats')
-    real = np.promote_types(data.dtype, np.float32)
-    sums, shrunk = total(lambda x: x.astype(real)), total(lambda x: x.astype(real) / 2.0**64)
-    counts = counts.astype(real)
-    return np.where(np.isfinite(sums), sums / counts, shrunk / counts * 2.0**64).astype(data.dtype)
 
 
 class _Indexing(OpRun):
@@ -61,14 +34,17 @@ class _Indexing(OpRun):
 class ScatterND(_Indexing):
     def compute(self, *arrays: np.ndarray, reduction: str = "none") -> np.ndarray:
         data, indices, updates = arrays
-        return _scatter(scatter_nd, data, indices, updates, reduction)
+        if reduction == "mean":
+            return _core.scatter_mean(data, indices, updates, None)
+        return scatter_nd(data, indices, updates, reduction)
 
 
 class ScatterElements(_Indexing):
     def compute(self, *arrays: np.ndarray, axis: int, reduction: str = "none") -> np.ndarray:
         data, indices, updates = arrays
-        scatter = functools.partial(scatter_elements, axis=axis)
-        return _scatter(scatter, data, indices, updates, reduction)
+        if reduction == "mean":
+            return _core.scatter_mean(data, indices, updates, axis)
+        return scatter_elements(data, indices, updates, reduction, axis=axis)
 
 
 class Scatter(ScatterElements):

@@ -69,7 +69,7 @@ DType parse_dtype(std::string_view text) {
 DType accumulator_for(DType input, DType result, Combine combine) {
   const bool wide = has_double_precision(input) || has_double_precision(result);
   if (is_complex(result)) return wide ? DType::Complex128 : DType::Complex64;
-  if (combine == Combine::Min || combine == Combine::Max) {
+  if (is_extreme(combine)) {
     // An extreme is one of the inputs, so nothing is gained by widening before the comparison.
     if (input == DType::UInt64) return DType::UInt64;
     if (input == DType::Int64 || input == DType::UInt32) return DType::Int64;

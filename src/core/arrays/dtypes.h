@@ -108,19 +108,30 @@ decltype(auto) visit_accumulator(DType dtype, F&& f) {
   }
 }
 
+/// Calls f.operator()<kCombine>().
+template <class F>
+decltype(auto) visit_combine(Combine combine, F&& f) {
+  switch (combine) {
+    case Combine::Sum: return f.template operator()<Combine::Sum>();
+    case Combine::Prod: return f.template operator()<Combine::Prod>();
+    case Combine::Min: return f.template operator()<Combine::Min>();
+    case Combine::Max: return f.template operator()<Combine::Max>();
+  }
+  __builtin_unreachable();
+}
+
 /// Calls f.operator()<Reduction<combine, T>>(), for the pairs that `accumulator_for` can make.
 template <class F>
 decltype(auto) visit_reduction(Combine combine, DType accumulator, F&& f) {
+  using Result = decltype(f.template operator()<Reduction<Combine::Sum, float>>());
   return visit_accumulator(accumulator, [&]<class T>() {
-    if constexpr (!kIsComplex<T>) {
-      if (combine == Combine::Min) return f.template operator()<Reduction<Combine::Min, T>>();
-      if (combine == Combine::Max) return f.template operator()<Reduction<Combine::Max, T>>();
-    }
-    if constexpr (!std::is_same_v<T, uint64_t>) {
-      if (combine == Combine::Sum) return f.template operator()<Reduction<Combine::Sum, T>>();
-      if (combine == Combine::Prod) return f.template operator()<Reduction<Combine::Prod, T>>();
-    }
-    fail<TypeError>("this reduction is not defined for ", accumulator);
+    return visit_combine(combine, [&]<Combine kCombine>() -> Result {
+      if constexpr (is_extreme(kCombine) ? kIsComplex<T> : std::is_same_v<T, uint64_t>) {
+        fail<TypeError>("this reduction is not defined for ", accumulator);
+      } else {
+        return f.template operator()<Reduction<kCombine, T>>();
+      }
+    });
   });
 }
 

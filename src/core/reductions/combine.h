@@ -13,6 +13,17 @@ inline constexpr int64_t kBlock = 256;
 
 enum class Combine : uint8_t { Sum, Prod, Min, Max };
 
+/// Whether the result is one of the values, whatever their order.
+KEYFOLD_PORTABLE constexpr bool is_extreme(Combine combine) {
+  switch (combine) {
+    case Combine::Sum:
+    case Combine::Prod: break;
+    case Combine::Min:
+    case Combine::Max: return true;
+  }
+  return false;
+}
+
 template <class T>
 KEYFOLD_PORTABLE T add(T a, T b) {
   if constexpr (kIsComplex<T>) {
@@ -89,8 +100,7 @@ struct Reduction {
   using Value = T;
   static constexpr Combine kKind = kCombine;
   /// Whether the order of contributions can change the result.
-  static constexpr bool kOrdered =
-      !std::is_integral_v<T> && (kCombine == Combine::Sum || kCombine == Combine::Prod);
+  static constexpr bool kOrdered = !std::is_integral_v<T> && !is_extreme(kCombine);
 
   KEYFOLD_PORTABLE static T identity() {
     if constexpr (kCombine == Combine::Min) {
@@ -98,6 +108,7 @@ struct Reduction {
     } else if constexpr (kCombine == Combine::Max) {
       return lowest<T>();
     } else {
+      static_assert(kCombine == Combine::Sum || kCombine == Combine::Prod);
       return convert<T>(kCombine == Combine::Prod ? 1 : 0);
     }
   }
@@ -110,6 +121,7 @@ struct Reduction {
     } else if constexpr (kCombine == Combine::Min) {
       return minimum(so_far, next);
     } else {
+      static_assert(kCombine == Combine::Max);
       return maximum(so_far, next);
     }
   }

@@ -1,31 +1,52 @@
-#include "keyfold/options.h"
-
-#include <array>
+#include "core/reductions/table.h"
 
 #include "core/fail.h"
 
 namespace keyfold {
 namespace {
 
-constexpr std::array<std::string_view, 9> kReduceNames = {
-    "none", "sum", "prod", "min", "max", "mean", "argmin", "argmax", "logsumexp"};
+/// Whether the kernels can do all that a rule says. They would skip the rest without a word.
+constexpr bool can_run(const ReductionRule& rule) {
+  const auto takes_center = []<class Function>(Function) { return TakesCenter<Function>; };
+  const bool matches = rule.term == Term::MatchPosition;
+  const bool needs_center =
+      matches || visit_term(rule.term, takes_center) || visit_finish(rule.finish, takes_center);
+  if (needs_center != rule.center.has_value()) return false;
+  if (rule.center && rule_of(*rule.center).center) return false;
+  if (rule.takes_weights && rule.combine != Combine::Sum) return false;
+  if (rule.running == Running::Combined && !rule.is_plain()) return false;
+  if (matches != (rule.result == ResultType::Position)) return false;
+  if (rule.term != Term::Value || rule.finish != Finish::None) {
+    if (rule.takes_complex || rule.takes_weights) return false;
+  }
+  if (matches) return rule.combine == Combine::Min && !rule.averages && rule.finish == Finish::None;
+  return rule.is_plain() || (rule.combine == Combine::Sum && rule.result == ResultType::Inexact);
+}
+
+static_assert(can_run(kVariance) && std::all_of(kReductions.begin(), kReductions.end(),
+                                                [](Reduce each) { return can_run(rule_of(each)); }),
+              "a row of the table asks for what the kernels do not do");
 
 }  // namespace
 
 std::string_view name(Reduce reduce) {
-  const auto index = static_cast<size_t>(reduce);
-  return index < kReduceNames.size() ? kReduceNames[index] : "unknown";
+  const std::string_view found = rule_of(reduce).name;
+  return found.empty() ? "unknown" : found;
 }
 
 Reduce parse_reduce(std::string_view text) {
-  for (size_t index = 0; index < kReduceNames.size(); ++index) {
-    if (kReduceNames[index] == text) return static_cast<Reduce>(index);
+  for (const Reduce each : kReductions) {
+    const ReductionRule rule = rule_of(each);
+    if (text == rule.name || (text == rule.alias && !text.empty())) return each;
   }
-  if (text == "add") return Reduce::Sum;
-  if (text == "mul") return Reduce::Prod;
-  fail<ValueError>("reduce is \"", text,
-                   "\"; the reductions are sum (add), prod (mul), min, max, mean, argmin, argmax, "
-                   "logsumexp and none");
+  std::string names;
+  for (const Reduce each : kReductions) {
+    const ReductionRule rule = rule_of(each);
+    if (each == Reduce::None) continue;
+    names += join_text(names.empty() ? "" : ", ", rule.name);
+    if (!rule.alias.empty()) names += join_text(" (", rule.alias, ")");
+  }
+  fail<ValueError>("reduce is \"", text, "\"; the reductions are ", names, " and none");
 }
 
 Invalid parse_invalid(std::string_view text) {

@@ -1,35 +1,90 @@
-// The arithmetic before and after a fold that makes means, variances, softmaxes and positions.
+// The arithmetic before and after a fold, which makes means, variances and the like of sums.
+// Both back ends reach it through visit_term and visit_finish, and name none of it themselves.
 #pragma once
+
+#include <cmath>
 
 #include "core/reductions/combine.h"
 #include "core/reductions/math.h"
 
 namespace keyfold {
 
-/// What a fold takes in place of a value x, given its segment's `center`.
-enum class Term : uint8_t { Value, SquaredDeviation, ShiftedExp, MatchPosition };
+/// What a fold takes in place of a value.
+enum class Term : uint8_t { Value, MatchPosition, SquaredDeviation, ShiftedExp };
 
-/// What becomes of a fold of n > 0 contributions.
-enum class Finish : uint8_t { None, Divide, ShiftedLog };
+/// What becomes of a fold of at least one contribution, after any division by their number.
+enum class Finish : uint8_t { None, ShiftedLog };
 
-template <class T>
-KEYFOLD_PORTABLE T squared_deviation(T x, T mean) {
-  return (x - mean) * (x - mean);
-}
+// Each of these has a function `of`. It takes a float or a double, and perhaps the segment's
+// center.
+
+struct Unchanged {
+  template <class T>
+  KEYFOLD_PORTABLE static T of(T x) {
+    return x;
+  }
+};
+
+struct SquaredDeviation {
+  template <class T>
+  KEYFOLD_PORTABLE static T of(T x, T mean) {
+    return (x - mean) * (x - mean);
+  }
+};
 
 template <class T>
 KEYFOLD_PORTABLE T shift_for(T largest) {
   return largest == highest<T>() || largest == lowest<T>() ? T{0} : largest;
 }
 
-template <class T>
-KEYFOLD_PORTABLE T shifted_exp(T x, T largest) {
-  return math::exp(x - shift_for(largest));
+struct ShiftedExp {
+  template <class T>
+  KEYFOLD_PORTABLE static T of(T x, T largest) {
+    return math::exp(x - shift_for(largest));
+  }
+};
+
+struct ShiftedLog {
+  template <class T>
+  KEYFOLD_PORTABLE static T of(T total, T largest) {
+    return shift_for(largest) + math::log(total);
+  }
+};
+
+/// Calls f with the term's struct. Kernels match positions as they load, which leaves no
+/// arithmetic.
+template <class F>
+constexpr auto visit_term(Term term, F f) {
+  switch (term) {
+    case Term::Value:
+    case Term::MatchPosition: break;
+    case Term::SquaredDeviation: return f(SquaredDeviation{});
+    case Term::ShiftedExp: return f(ShiftedExp{});
+  }
+  return f(Unchanged{});
 }
 
-template <class T>
-KEYFOLD_PORTABLE T shifted_log(T total, T largest) {
-  return shift_for(largest) + math::log(total);
+template <class F>
+constexpr auto visit_finish(Finish finish, F f) {
+  switch (finish) {
+    case Finish::None: break;
+    case Finish::ShiftedLog: return f(ShiftedLog{});
+  }
+  return f(Unchanged{});
+}
+
+template <class Function>
+concept TakesCenter = requires(float x) {
+  Function::of(x, x);
+};
+
+template <class Function, class T>
+KEYFOLD_PORTABLE T evaluate(T x, [[maybe_unused]] T center) {
+  if constexpr (TakesCenter<Function>) {
+    return Function::of(x, center);
+  } else {
+    return Function::of(x);
+  }
 }
 
 /// The minimum of these is the first position of the extreme; as in NumPy, -0 matches +0.

@@ -1,5 +1,7 @@
 // Scatters in which the last update wins.
 #include "core/arrays/layout.h"
+#include "cpu/fold/choose.h"
+#include "cpu/fold/elements.h"
 #include "cpu/kernels.h"
 #include "cpu/keys/filter.h"
 #include "cpu/keys/groups.h"
@@ -7,6 +9,7 @@
 #include "cpu/rows/rows.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -26,9 +29,9 @@ void store_picked(const Rows& updates, const Rows& out, const uint32_t* keys, co
 }
 
 /// Single elements are stored in input order, each worker taking those in its range of keys.
-void assign_elements(const Assign& assign, const Ids& ids) {
+void assign_scalars(const Assign& assign, const Ids& ids) {
   const int64_t n = ids.values.size();
-  const int workers = workers_for(n, 4 * kIdsPerWorker);
+  const int workers = workers_for(n, tuning::kAssignmentsPerWorker);
   const KeyReader<uint32_t> reader(ids);
   const Scratch<uint32_t> keys(n);
   parallel_ranges(workers, n, [&](int, int64_t begin, int64_t end) {
@@ -66,7 +69,8 @@ void assign_rows(const Assign& assign, const Ids& ids) {
   const int64_t* offsets = groups.offsets.data<int64_t>();
   const int64_t inner = assign.out.shape()[2];
   const int64_t rows = assign.out.shape()[0] * groups.count();
-  const int workers = workers_for(rows * (inner * out.item_bytes + 16), kRowBytesPerWorker);
+  const int workers = workers_for(rows * (inner * out.item_bytes + tuning::kRowOverheadBytes),
+                                  tuning::kRowBytesPerWorker);
   parallel_ranges(workers, rows, [&](int, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t outer = row / groups.count();
@@ -80,10 +84,16 @@ void assign_rows(const Assign& assign, const Ids& ids) {
 
 }  // namespace
 
-void assign(const Assign& assign, const Ids& ids) {
+void assign(const Assign& assign, Keys keys) {
+  const auto elements = find_elements(keys, assign.updates, assign.out);
+  if (elements && suits_element_loop(elements->lines(), elements->length) &&
+      try_assign_elements(*elements, assign)) {
+    return;
+  }
   const Shape& shape = assign.out.shape();
+  const Ids ids = backend().ids_of(keys, shape[1]);
   if (shape[0] == 1 && shape[2] == 1 && ids.rule.limit <= highest<int32_t>()) {
-    return assign_elements(assign, ids);
+    return assign_scalars(assign, ids);
   }
   assign_rows(assign, ids);
 }

@@ -1,33 +1,16 @@
-// ScatterElements and GatherElements straight from the indices, without an array of keys.
-#include "cpu/kernels.h"
+#include "cpu/fold/elements.h"
 
 #include <atomic>
-#include <optional>
 
 #include "core/arrays/layout.h"
-#include "core/reductions/combine.h"
 #include "cpu/kernels.h"
-#include "cpu/keys/reader.h"
 #include "cpu/rows/convert.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
-
-/// Workers that share rows get at least this many columns each, so that few cache lines are shared.
-constexpr int64_t kFewestColumns = 32;
-/// Counting takes a byte for each element of data, which is not worth it for far fewer updates.
-constexpr int64_t kMostDataPerUpdate = 16;
-
-/// Indices shaped (outer, length, inner) into data shaped (outer, limit, inner), both row-major.
-struct Layout {
-  const Tensor& indices;
-  int64_t outer;
-  int64_t length;
-  int64_t limit;
-  int64_t inner;
-};
 
 /// Some columns of some of the outer * length rows of the indices.
 struct Share {
@@ -37,27 +20,25 @@ struct Share {
   int64_t end_column;
 };
 
-std::optional<Layout> find_layout(const Tensor& data, const Tensor& indices, int64_t axis,
-                                  std::initializer_list<const Tensor*> arrays) {
-  const auto is_plain = [](const Tensor* t) { return t->is_contiguous() && is_aligned(*t); };
-  const bool has_common_ids = indices.dtype() == DType::Int32 || indices.dtype() == DType::Int64;
-  if (!has_common_ids || indices.size() == 0 ||
-      !std::all_of(arrays.begin(), arrays.end(), is_plain)) {
-    return std::nullopt;
-  }
-  const int along = static_cast<int>(axis < 0 ? axis + data.rank() : axis);
-  Layout layout = {indices, 1, indices.shape()[along], data.shape()[along], 1};
-  for (int other = 0; other < data.rank(); ++other) {
-    if (other == along) continue;
-    if (indices.shape()[other] != data.shape()[other]) return std::nullopt;
-    (other < along ? layout.outer : layout.inner) *= data.shape()[other];
-  }
+/// Reads the layout off the scales, from the last axis to the first.
+std::optional<Elements> elements_of(const Tuples& tuples) {
+  if (tuples.limits.size() != 1) return std::nullopt;
+  Elements layout = {.indices = tuples.indices, .limit = tuples.limits[0]};
+  int axis = tuples.position_scales.size() - 1;
+  const auto has_scale = [&](int64_t scale) {
+    return axis >= 0 && tuples.position_scales[axis] == scale;
+  };
+  const Shape& shape = tuples.indices.shape();
+  while (layout.inner < tuples.scales[0] && has_scale(layout.inner)) layout.inner *= shape[axis--];
+  if (has_scale(0)) layout.length = shape[axis--];
+  while (has_scale(layout.limit * layout.lines())) layout.outer *= shape[axis--];
+  if (axis >= 0 || layout.inner != tuples.scales[0]) return std::nullopt;
   return layout;
 }
 
 /// Calls f(position in indices, place in data) in order, until it or an index fails.
 template <class Id, class F>
-bool visit_typed(const Layout layout, const Share share, F f) {
+bool visit_typed(const Elements layout, const Share share, F f) {
   const Id* const ids = layout.indices.data<Id>();
   const auto limit = static_cast<uint64_t>(layout.limit);
   const auto step = [&](int64_t position, int64_t base, int64_t scale) {
@@ -89,12 +70,13 @@ bool visit_typed(const Layout layout, const Share share, F f) {
 
 /// With `exclusive`, each place belongs to one worker, who meets its positions in order.
 template <class F>
-bool visit(const Layout& layout, bool exclusive, F f) {
+bool visit(const Elements& layout, bool exclusive, F f) {
   const int64_t rows = layout.outer * layout.length;
   const int64_t row_parts = exclusive ? layout.outer : rows;
-  const int64_t column_parts = layout.inner / kFewestColumns;
-  const int workers = static_cast<int>(std::min<int64_t>(
-      workers_for(layout.indices.size(), kIdsPerWorker), std::max(row_parts, column_parts)));
+  const int64_t column_parts = layout.inner / tuning::kElementColumnsPerWorker;
+  const int workers =
+      static_cast<int>(std::min<int64_t>(workers_for(layout.indices.size(), tuning::kIdsPerWorker),
+                                         std::max(row_parts, column_parts)));
   std::atomic<bool> done = true;
   const bool by_rows = row_parts >= workers;
   parallel_ranges(
@@ -111,7 +93,7 @@ bool visit(const Layout& layout, bool exclusive, F f) {
 
 /// Moves elements of one width, with no regard to their type.
 template <bool kScatter>
-bool move(const Layout& layout, const Tensor& from, const Tensor& to) {
+bool move(const Elements& layout, const Tensor& from, const Tensor& to) {
   const auto run = [&]<size_t kBytes>() {
     const auto f = [in = from.data<std::byte>(), out = to.data<std::byte>()](int64_t position,
                                                                              int64_t place) {
@@ -130,7 +112,7 @@ bool move(const Layout& layout, const Tensor& from, const Tensor& to) {
 }
 
 template <class T>
-bool combine(const Layout& layout, Reduce reduce, const Tensor& updates, const Tensor& out) {
+bool combine(const Elements& layout, Combine kind, const Tensor& updates, const Tensor& out) {
   const auto run = [&]<Combine kCombine>() {
     const auto f = [in = updates.data<T>(), to = out.data<T>()](int64_t position, int64_t place) {
       to[place] = Reduction<kCombine, T>::apply(to[place], in[position]);
@@ -138,51 +120,66 @@ bool combine(const Layout& layout, Reduce reduce, const Tensor& updates, const T
     };
     return visit(layout, true, f);
   };
-  switch (reduce) {
-    case Reduce::Sum: return run.template operator()<Combine::Sum>();
-    case Reduce::Prod: return run.template operator()<Combine::Prod>();
-    case Reduce::Min: return run.template operator()<Combine::Min>();
-    default: return run.template operator()<Combine::Max>();
-  }
+  return visit_combine(kind, run);
 }
 
 /// Whether every index is in range and, if the order matters, a plain loop is the promised fold.
-bool loop_is_right(const Layout& layout, bool ordered, int64_t data_size) {
+bool loop_is_right(const Elements& layout, bool ordered, int64_t data_size) {
   if (!ordered || layout.length <= kBlock) {
     return visit(layout, false, [](int64_t, int64_t) { return true; });
   }
-  if (data_size / kMostDataPerUpdate > layout.indices.size()) return false;
+  if (data_size / tuning::kMostDataPerUpdate > layout.indices.size()) return false;
   static_assert(kBlock == 256, "a count fails when it wraps");
   const Scratch<uint8_t> counts(data_size, /*zeroed=*/true);
   return visit(layout, true,
                [count = counts.data()](int64_t, int64_t place) { return ++count[place] != 0; });
 }
 
-}  // namespace
-
-bool try_gather_elements(const Tensor& data, const Tensor& indices, int64_t axis,
-                         const Tensor& out) {
-  const auto layout = find_layout(data, indices, axis, {&data, &indices, &out});
-  return layout && itemsize(data.dtype()) <= 8 && move<false>(*layout, data, out);
+auto* combiner_for(DType dtype) {
+  return dtype == DType::Float32   ? combine<float>
+         : dtype == DType::Float64 ? combine<double>
+         : dtype == DType::Int32   ? combine<int32_t>
+         : dtype == DType::Int64   ? combine<int64_t>
+                                   : nullptr;
 }
 
-bool try_scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
-                          Reduce reduce, int64_t axis, const Tensor& out) {
-  const auto layout = find_layout(data, indices, axis, {&indices, &updates, &out});
-  const DType dtype = data.dtype();
-  auto* combiner = dtype == DType::Float32   ? combine<float>
-                   : dtype == DType::Float64 ? combine<double>
-                   : dtype == DType::Int32   ? combine<int32_t>
-                   : dtype == DType::Int64   ? combine<int64_t>
-                                             : nullptr;
-  if (!layout || (reduce == Reduce::None ? itemsize(dtype) > 8 : combiner == nullptr)) return false;
-  // Indices along the only axis are keys already, and the general kernels share them out.
-  if (layout->outer * layout->inner == 1 && layout->length > kBlock) return false;
-  const bool ordered = is_float(dtype) && (reduce == Reduce::Sum || reduce == Reduce::Prod);
-  if (!loop_is_right(*layout, ordered, data.size())) return false;
-  if (!same_view(data, out)) copy(data, out);
-  return reduce == Reduce::None ? move<true>(*layout, updates, out)
-                                : combiner(*layout, reduce, updates, out);
+}  // namespace
+
+std::optional<Elements> find_elements(Keys keys, const Tensor& by_position, const Tensor& by_key) {
+  const Shape& shape = by_position.shape();
+  if (shape[0] != 1 || shape[2] != 1 || by_position.size() == 0 || by_key.size() == 0 ||
+      !by_position.is_contiguous() || !by_key.is_contiguous() || itemsize(by_key.dtype()) > 8) {
+    return std::nullopt;
+  }
+  const auto is_readable = [](const Tensor& indices, const IdRule& rule) {
+    return (indices.dtype() == DType::Int32 || indices.dtype() == DType::Int64) &&
+           indices.is_contiguous() && rule.wrap;
+  };
+  if (const Ids* ids = keys.as<Ids>(); ids != nullptr && is_readable(ids->values, ids->rule)) {
+    return Elements{.indices = ids->values, .length = shape[1], .limit = ids->rule.limit};
+  }
+  const auto* tuples = keys.as<Tuples>();
+  if (tuples == nullptr || !is_readable(tuples->indices, tuples->rule)) return std::nullopt;
+  return elements_of(*tuples);
+}
+
+bool has_element_loop(DType dtype) { return combiner_for(dtype) != nullptr; }
+
+bool try_gather_elements(const Elements& elements, const Tensor& data, const Tensor& out) {
+  return move<false>(elements, data, out);
+}
+
+bool try_assign_elements(const Elements& elements, const Assign& assign) {
+  if (!loop_is_right(elements, false, assign.out.size())) return false;
+  if (!same_view(assign.start, assign.out)) copy(assign.start, assign.out);
+  return move<true>(elements, assign.updates, assign.out);
+}
+
+bool try_fold_elements(const Elements& elements, const Fold& fold) {
+  const bool ordered = is_float(fold.out.dtype()) && !is_extreme(fold.combine);
+  if (!loop_is_right(elements, ordered, fold.out.size())) return false;
+  if (!same_view(fold.start, fold.out)) copy(fold.start, fold.out);
+  return combiner_for(fold.out.dtype())(elements, fold.combine, fold.values, fold.out);
 }
 
 }  // namespace keyfold::cpu

@@ -1,5 +1,7 @@
 // Folding groups. The blocks of all segments are shared out evenly, so a hot key uses all threads;
 // the block sums of long segments are then folded in the same way, as a next level.
+#include "cpu/fold/grouped.h"
+
 #include <memory>
 
 #include "cpu/fold/grouped_batch.h"
@@ -7,13 +9,10 @@
 #include "cpu/keys/groups.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/prefetch.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
-
-// More tasks balance better; fewer keep two workers from faulting in the same huge page.
-constexpr int64_t kTasksPerWorker = 8;
-constexpr int64_t kRowOverheadBytes = 16;
 
 /// The start of a block, or of an empty group.
 struct Cursor {
@@ -47,8 +46,9 @@ Tensor vector_of(const std::vector<int64_t>& values) {
 class Level {
  public:
   /// `counts` says how many contributions each group stands for, if not its own size.
-  Level(const Fold& fold, const Groups& groups, const int64_t* counts = nullptr)
+  Level(const Fold& fold, const Groups& groups, bool skips_absent, const int64_t* counts = nullptr)
       : setup_(fold, groups),
+        skips_absent_(skips_absent),
         offsets_(groups.offsets.data<int64_t>()),
         counts_(counts),
         long_groups_(long_groups(groups)),
@@ -56,9 +56,9 @@ class Level {
     const Shape& shape = fold.out.shape();
     const double bytes =
         static_cast<double>(cost_) * static_cast<double>(shape[0]) *
-        static_cast<double>(shape[2] * setup_.accumulator_bytes + kRowOverheadBytes);
+        static_cast<double>(shape[2] * setup_.accumulator_bytes + tuning::kRowOverheadBytes);
     const int workers =
-        workers_for(static_cast<int64_t>(std::min(bytes, 1e18)), kRowBytesPerWorker);
+        workers_for(static_cast<int64_t>(std::min(bytes, 1e18)), tuning::kRowBytesPerWorker);
     folders_.reserve(workers);
     for (int worker = 0; worker < workers; ++worker) folders_.emplace_back(setup_);
     if (!long_groups_.empty()) prepare_next_level();
@@ -67,7 +67,7 @@ class Level {
   /// Compact groups name only the keys that occur, so the others are written beforehand.
   void fill_absent_keys() const {
     const Fold& fold = setup_.fold;
-    if (!setup_.groups.keys.has_storage() || setup_.skips_empty) return;
+    if (!setup_.groups.keys.has_storage() || skips_absent_) return;
     return fold.start.has_storage() ? copy(fold.start, fold.out) : fill(fold.out, fold.fill);
   }
 
@@ -75,7 +75,7 @@ class Level {
     const auto workers = static_cast<int>(folders_.size());
     const int64_t chunks = setup_.chunk_count();
     const int64_t lines = setup_.fold.out.shape()[0] * chunks;
-    const int64_t tasks = workers == 1 ? 1 : workers * kTasksPerWorker;
+    const int64_t tasks = workers == 1 ? 1 : workers * tuning::kGroupTasksPerWorker;
     const int64_t parts = ceil_div(tasks, lines);
     parallel_tasks(workers, tasks, [&](int worker, int64_t task) {
       const int64_t last = part_begin(lines * parts, tasks, task + 1);
@@ -115,10 +115,11 @@ class Level {
                   .accumulator = fold.accumulator,
                   .values = allocate({shape[0], offsets.back(), shape[2]}, fold.accumulator),
                   .center = fold.center,
-                  .finish = fold.finish,
+                  .averages = fold.averages,
                   .correction = fold.correction,
+                  .finish = fold.finish,
                   .out = fold.out};
-    next_ = std::make_unique<Level>(next_fold_, next_groups_, next_counts_.data());
+    next_ = std::make_unique<Level>(next_fold_, next_groups_, true, next_counts_.data());
   }
 
   /// Each row and each group costs one unit. This is the last block that starts within `cost`.
@@ -145,7 +146,7 @@ class Level {
       const int64_t end = offsets_[group + 1];
       const int64_t key = key_of(setup_.groups, group);
       if (end == begin) {
-        if (!setup_.skips_empty) folder.add_empty(key);
+        if (!skips_absent_) folder.add_empty(key);
       } else if (end - begin <= kBlock) {
         folder.add_segment(key, begin, end, count_of(group));
       } else {
@@ -163,6 +164,7 @@ class Level {
   }
 
   FoldSetup setup_;
+  bool skips_absent_;
   const int64_t* offsets_;
   const int64_t* counts_;
   std::vector<int64_t> long_groups_;
@@ -191,7 +193,7 @@ bool is_column_major(const Fold& fold) {
 
 }  // namespace
 
-void fold(const Fold& fold, const Groups& groups) {
+void fold_grouped(const Fold& fold, const Groups& groups, bool skips_absent) {
   if (fold.out.size() == 0) return;
   if (is_column_major(fold)) {
     Fold by_columns = fold;
@@ -199,9 +201,9 @@ void fold(const Fold& fold, const Groups& groups) {
          {&by_columns.values, &by_columns.center, &by_columns.start, &by_columns.out}) {
       *part = swap_outer_and_inner(*part);
     }
-    return cpu::fold(by_columns, groups);
+    return fold_grouped(by_columns, groups, skips_absent);
   }
-  Level level(fold, groups);
+  Level level(fold, groups, skips_absent);
   level.fill_absent_keys();
   level.run();
 }

@@ -40,10 +40,9 @@ FoldSetup::FoldSetup(const Fold& given, const Groups& given_groups)
   reads_directly = fold.term == Term::Value && values.has_packed_columns() &&
                    (heads == 1 || (depth >= kLeastDirectDepth && heads <= kMostDirectHeads)) &&
                    row_kernel(fold.combine, fold.accumulator, values.dtype, weighted, 1) != nullptr;
-  writes_directly = fold.finish == Finish::None && out.dtype == fold.accumulator &&
-                    out.has_packed_columns() && (!has_start || start.has_packed_columns());
-  skips_empty =
-      has_start ? same_view(fold.start, fold.out) : fold.out_is_zero && fold.fill.is_zero();
+  writes_directly = !fold.averages && fold.finish == Finish::None &&
+                    out.dtype == fold.accumulator && out.has_packed_columns() &&
+                    (!has_start || start.has_packed_columns());
   chunk_width = std::min(heads * depth, (reads_directly ? kDirectChunkBytes : kPreparedChunkBytes) /
                                             accumulator_bytes);
 }
@@ -223,23 +222,24 @@ const std::byte* BatchFolder::prepare_terms(int64_t n) {
           n * columns_.heads, columns_.depth);
       weights = operands_;
     }
-    tile_function(TileOperation::Weigh, fold.accumulator)(tile_, weights, n * width);
+    weigh_function(fold.accumulator)(tile_, weights, n * width);
   }
   if (fold.term == Term::Value) return tile_;
 
   const Rows& center = setup_.center;
-  for (int64_t r = 0; r < run_count_; ++r) {
-    std::fill(offsets_ + runs_[r].begin, offsets_ + runs_[r].end, run_keys_[r] * center.row_stride);
+  if (center.data != nullptr) {
+    for (int64_t r = 0; r < run_count_; ++r) {
+      std::fill(offsets_ + runs_[r].begin, offsets_ + runs_[r].end,
+                run_keys_[r] * center.row_stride);
+    }
+    pack_rows(center, row_of(center, 0), offsets_, n, width, operands_);
   }
-  pack_rows(center, row_of(center, 0), offsets_, n, width, operands_);
   if (fold.term == Term::MatchPosition) {
     match_positions(center.dtype, tile_, operands_, positions_, n, width,
                     reinterpret_cast<int64_t*>(spare_));
     return spare_;
   }
-  const TileOperation operation =
-      fold.term == Term::ShiftedExp ? TileOperation::ShiftedExp : TileOperation::SquaredDeviation;
-  tile_function(operation, fold.accumulator)(tile_, operands_, n * width);
+  tile_function(fold.term, fold.accumulator)(tile_, operands_, n * width);
   return tile_;
 }
 
@@ -248,14 +248,13 @@ void BatchFolder::store_results() {
   const int64_t width = columns_.width();
   const int64_t item_bytes = setup_.accumulator_bytes;
   const Rows results = packed_rows(results_, fold.accumulator, item_bytes, width * item_bytes);
-  if (fold.finish == Finish::Divide) {
-    divide_rows(results, result_counts_, fold.correction, result_count_, width);
-  } else if (fold.finish == Finish::ShiftedLog) {
-    const Rows& center = setup_.center;
-    for (int64_t i = 0; i < result_count_; ++i) offsets_[i] = result_keys_[i] * center.row_stride;
-    pack_rows(center, row_of(center, 0), offsets_, result_count_, width, operands_);
-    tile_function(TileOperation::ShiftedLog, fold.accumulator)(results_, operands_,
-                                                               result_count_ * width);
+  if (fold.averages) divide_rows(results, result_counts_, fold.correction, result_count_, width);
+  if (fold.finish != Finish::None) {
+    if (const Rows& center = setup_.center; center.data != nullptr) {
+      for (int64_t i = 0; i < result_count_; ++i) offsets_[i] = result_keys_[i] * center.row_stride;
+      pack_rows(center, row_of(center, 0), offsets_, result_count_, width, operands_);
+    }
+    tile_function(fold.finish, fold.accumulator)(results_, operands_, result_count_ * width);
   }
   for (int64_t first = 0, last = 0; first < result_count_; first = last) {
     const int64_t key = result_keys_[first];

@@ -38,7 +38,6 @@ struct FoldSetup {
   DType term_dtype;      ///< What values convert to before the term is applied.
   bool reads_directly;   ///< A kernel takes the values and weights as they are.
   bool writes_directly;  ///< A kernel's accumulators are the elements of `out`.
-  bool skips_empty;      ///< `out` already holds the result for a key that does not occur.
   int64_t chunk_width;
   Converter load_value, load_start, store, move;
 };

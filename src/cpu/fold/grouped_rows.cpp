@@ -86,7 +86,7 @@ struct Kernel {
     const hn::ScalableTag<T> d;
     constexpr int64_t kFull = kPanelVectors * hn::MaxLanes(d);
     const int64_t ahead = rows_ahead(batch);
-    // Several rows of one page, read side by side, look like no stream to the processor.
+    // Several rows of one page, read side by side, defeat the hardware prefetcher.
     const bool share_pages = batch.contiguous && batch.depth * int64_t{sizeof(In)} < kPageBytes;
     const int32_t rows = share_pages ? 1 : kRowsPerSweep;
     for (int64_t r = 0; r < batch.run_count; ++r) {

@@ -1,5 +1,6 @@
 #include "cpu/fold/table.h"
 
+#include "cpu/fold/grouped.h"
 #include "cpu/kernels.h"
 #include "cpu/rows/tile_math.h"
 #include "cpu/runtime/prefetch.h"
@@ -34,24 +35,24 @@ bool can_fold_in_place(const Fold& fold) {
          out.row_stride == fold.out.shape()[2] * out.item_bytes;
 }
 
-CellTable::CellTable(const Fold& fold, const CellKernel& kernel)
-    : CellTable(fold, kernel, highest<int64_t>()) {}
+CellTable::CellTable(const TableFold& job) : CellTable(job, highest<int64_t>()) {}
 
-CellTable::CellTable(const Fold& fold, const CellKernel& kernel, int64_t most_keys)
-    : fold_(fold),
-      kernel_(kernel),
-      limit_(fold.out.shape()[1]),
-      width_(fold.out.shape()[2]),
-      row_bytes_(kernel.lanes * itemsize(fold.accumulator)) {
-  if (kernel.joined) {
+CellTable::CellTable(const TableFold& job, int64_t most_keys)
+    : fold_(job.fold),
+      kernel_(job.kernel),
+      limit_(fold_.out.shape()[1]),
+      width_(fold_.out.shape()[2]),
+      row_bytes_(kernel_.lanes * itemsize(fold_.accumulator)),
+      out_is_zero_(job.out_is_zero) {
+  if (kernel_.joined) {
     lay_out(limit_ + 1, false);
   } else {
-    in_place_ = most_keys == highest<int64_t>() && can_fold_in_place(fold);
-    const bool slotted = kernel.large_table && most_keys < limit_;
+    in_place_ = most_keys == highest<int64_t>() && can_fold_in_place(fold_);
+    const bool slotted = kernel_.large_table && most_keys < limit_;
     lay_out(in_place_ ? 0 : (slotted ? most_keys : limit_), slotted);
   }
-  memset(identity_, 0, kernel.cell_bytes);
-  repeat(kernel.identity.bytes.data(), cells_.item_bytes, identity_, kernel.lanes);
+  memset(identity_, 0, kernel_.cell_bytes);
+  repeat(kernel_.identity.bytes.data(), cells_.item_bytes, identity_, kernel_.lanes);
   state(limit_) = kBlockIsFull;
   if (takes_dropped_values()) open(limit_);
 }
@@ -87,7 +88,7 @@ void CellTable::reset(int64_t first, int64_t last, bool from_start) const {
   const Rows start = from_start ? Rows(fold_.start) : Rows();
   const bool apart = !kernel_.joined;
   if (apart) std::fill(&state(first), &state(last), 0);
-  if (in_place_ && fold_.out_is_zero && start.data == nullptr && kernel_.identity.is_zero()) return;
+  if (in_place_ && out_is_zero_ && start.data == nullptr && kernel_.identity.is_zero()) return;
   const int64_t step = ceil_div(kMostBytesAtOnce, kernel_.cell_bytes);
   for (; first < last; first += step) {
     const int64_t n = std::min(step, last - first);
@@ -125,13 +126,11 @@ void CellTable::fold_blocks(const KeyedRows& log) const {
                           {.strides = Strides{0, stride, cells_.item_bytes}});
   };
   const Ids keys = {Tensor::borrow(log.keys.data(), {blocks}, DType::UInt32), {.limit = limit_}};
-  // Calling `out` zero makes the fold leave the cells of all other keys alone.
-  fold({.combine = fold_.combine,
-        .accumulator = fold_.accumulator,
-        .values = rows(log.rows.data(), blocks, row_bytes_),
-        .out = rows(cells_.data, limit_, cells_.row_stride),
-        .out_is_zero = true},
-       group(keys, GroupLayout::Any));
+  fold_grouped({.combine = fold_.combine,
+                .accumulator = fold_.accumulator,
+                .values = rows(log.rows.data(), blocks, row_bytes_),
+                .out = rows(cells_.data, limit_, cells_.row_stride)},
+               group(keys, GroupLayout::Any), /*skips_absent=*/true);
 }
 
 void CellTable::store(int64_t first, int64_t last) const {
@@ -147,7 +146,7 @@ void CellTable::store(int64_t first, int64_t last) const {
   for (; first < last; first += step) {
     const int64_t n = std::min(step, last - first);
     const Rows cells = starting_at(cells_, 0, first);
-    if (fold_.finish == Finish::Divide) {
+    if (fold_.averages) {
       for (int64_t i = 0; i < n; ++i) numbers[i] = std::max<int64_t>(count_in(state(first + i)), 1);
       divide_rows(cells, numbers.data(), fold_.correction, n, width_);
     }

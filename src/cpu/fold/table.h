@@ -28,13 +28,22 @@ struct KeyedRows {
 /// Whether the rows of `out` can serve as accumulators, which saves a table and a copy.
 bool can_fold_in_place(const Fold& fold);
 
+/// What every strategy with a table works on.
+struct TableFold {
+  const Fold& fold;
+  const Ids& ids;
+  CellKernel kernel;
+  int workers;
+  bool out_is_zero;
+};
+
 /// Cells for the keys below the fold's limit. The key `limit` stands for the dropped values.
 class CellTable {
  public:
   /// The table that leads to the result.
-  CellTable(const Fold& fold, const CellKernel& kernel);
+  explicit CellTable(const TableFold& job);
   /// One worker's own table, in which at most `most_keys` keys will be opened.
-  CellTable(const Fold& fold, const CellKernel& kernel, int64_t most_keys);
+  CellTable(const TableFold& job, int64_t most_keys);
 
   int64_t limit() const { return limit_; }
   int64_t row_bytes() const { return row_bytes_; }
@@ -75,6 +84,7 @@ class CellTable {
   int64_t limit_;
   int64_t width_;
   int64_t row_bytes_;
+  bool out_is_zero_;
   bool in_place_ = false;
   Memory memory_;
   std::byte* identity_ = nullptr;  ///< An empty cell that others are copied from.

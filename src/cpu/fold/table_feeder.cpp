@@ -29,16 +29,16 @@ struct alignas(kLineBytes) Feeder::Tile {
   }
 };
 
-Feeder::Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, CellTable& table)
-    : ids_(ids),
-      kernel_(kernel),
+Feeder::Feeder(const TableFold& job, CellTable& table)
+    : ids_(job.ids),
+      kernel_(job.kernel),
       table_(table),
-      reader_(ids),
-      values_(fold.values),
-      length_(fold.values.shape()[1]),
-      width_(fold.values.shape()[2]),
-      packed_(packed_rows(nullptr, fold.accumulator, itemsize(fold.accumulator),
-                          width_ * itemsize(fold.accumulator))),
+      reader_(job.ids),
+      values_(job.fold.values),
+      length_(job.fold.values.shape()[1]),
+      width_(job.fold.values.shape()[2]),
+      packed_(packed_rows(nullptr, job.fold.accumulator, itemsize(job.fold.accumulator),
+                          width_ * itemsize(job.fold.accumulator))),
       most_copied_(std::min(
           kKeyTile, kTileBytes / (width_ * std::max(values_.item_bytes, packed_.item_bytes)))) {}
 

@@ -15,7 +15,7 @@ struct RowList {
 
 class alignas(128) Feeder final : public FullCellHandler {
  public:
-  Feeder(const Fold& fold, const Ids& ids, const CellKernel& kernel, CellTable& table);
+  Feeder(const TableFold& job, CellTable& table);
 
   /// Takes the positions in [begin, end).
   void feed(int64_t begin, int64_t end);

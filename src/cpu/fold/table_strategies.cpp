@@ -8,6 +8,7 @@
 #include "cpu/kernels.h"
 #include "cpu/rows/convert.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -15,11 +16,9 @@ namespace {
 // Workers' ranges of keys meet at multiples of this, so that they share no cache line.
 constexpr int64_t kKeyAlignment = 16;
 constexpr int64_t kDeferredSampleSize = 256;
-// More tasks balance better; fewer keep two workers from faulting in the same huge page.
-constexpr int64_t kWindowTasksPerWorker = 4;
 
 int workers_for_table(const CellTable& table) {
-  return workers_for(table.limit() * table.cells().row_stride, kRowBytesPerWorker);
+  return workers_for(table.limit() * table.cells().row_stride, tuning::kRowBytesPerWorker);
 }
 
 void finish(const CellTable& table, const KeyedRows& log) {
@@ -31,7 +30,7 @@ void finish(const CellTable& table, const KeyedRows& log) {
 /// Calls feed(feeder, range) for ranges of keys that are cut where the sample is, and finishes the
 /// table. `log` holds the blocks that it has closed so far.
 template <class Feed>
-void finish_by_ranges(const Stream& stream, CellTable& table, KeyedRows& log, int workers,
+void finish_by_ranges(const TableFold& job, CellTable& table, KeyedRows& log, int workers,
                       std::span<const uint32_t> sorted_sample, Feed feed) {
   const auto cut = [&](int worker) -> int64_t {
     if (worker == 0 || worker == workers) return worker == 0 ? 0 : table.limit();
@@ -42,7 +41,7 @@ void finish_by_ranges(const Stream& stream, CellTable& table, KeyedRows& log, in
   parallel(workers, [&](int worker) {
     const KeyRange range = KeyRange::between(cut(worker), cut(worker + 1));
     if (range.span == 0) return;
-    Feeder feeder(stream.fold, stream.ids, stream.kernel, table);
+    Feeder feeder(job, table);
     feed(feeder, range);
     if (!log.keys.empty() || !feeder.log().keys.empty()) {
       table.log_last_blocks(range.low, range.high(), feeder.log());
@@ -89,12 +88,12 @@ Scratch<uint32_t> count_before_shares(const Ids& ids, int workers) {
 
 /// Expects each share to be like the one before it.
 int64_t expected_deferred(const uint32_t* before, int64_t limit, int workers, int64_t n) {
-  int64_t streamed = n / workers;
+  int64_t undeferred = n / workers;
   for (int64_t i = limit; i < workers * limit; ++i) {
     const int64_t left_in_block = -before[i] % kBlock;
-    streamed += std::max<int64_t>(before[i] - before[i - limit] - left_in_block, 0);
+    undeferred += std::max<int64_t>(before[i] - before[i - limit] - left_in_block, 0);
   }
-  return n - streamed;
+  return n - undeferred;
 }
 
 /// Every `step`th of the deferred keys, ascending.
@@ -110,44 +109,43 @@ std::vector<uint32_t> sample_deferred(const std::deque<Feeder>& feeders, int64_t
 
 }  // namespace
 
-void stream_alone(const Stream& stream) {
-  CellTable table(stream.fold, stream.kernel);
+void fold_serially(const TableFold& job) {
+  CellTable table(job);
   table.reset(0, table.limit());
-  Feeder feeder(stream.fold, stream.ids, stream.kernel, table);
-  feeder.feed(0, stream.ids.values.size());
+  Feeder feeder(job, table);
+  feeder.feed(0, job.ids.values.size());
   if (!feeder.log().keys.empty()) table.log_last_blocks(0, table.limit(), feeder.log());
   finish(table, feeder.log());
 }
 
-bool try_stream_windows(const Stream& stream, std::span<const uint32_t> sorted_sample,
-                        int64_t keys) {
-  const KeyReader<uint32_t> reader(stream.ids);
-  const int64_t n = stream.ids.values.size();
-  const IdRule& rule = stream.ids.rule;
+bool try_windows(const TableFold& job, std::span<const uint32_t> sorted_sample, int64_t keys) {
+  const KeyReader<uint32_t> reader(job.ids);
+  const int64_t n = job.ids.values.size();
+  const IdRule& rule = job.ids.rule;
   std::atomic<bool> in_order = true;
   const auto fold_window = [&](int64_t low, int64_t span, int64_t begin, int64_t end) {
-    Fold fold = stream.fold;
+    Fold fold = job.fold;
     fold.values = narrow(fold.values, 1, begin, end - begin);
     fold.out = narrow(fold.out, 1, low, span);
     if (fold.start.has_storage()) fold.start = narrow(fold.start, 1, low, span);
-    const Ids ids = {narrow(stream.ids.values, 0, begin, end - begin),
+    const Ids ids = {narrow(job.ids.values, 0, begin, end - begin),
                      {.limit = span, .low = rule.low + low},
                      {.shape = {end - begin}}};
     try {
-      stream_alone({fold, ids, stream.kernel, 1});
+      fold_serially({fold, ids, job.kernel, 1, job.out_is_zero});
     } catch (const IndexError&) {
       in_order = false;
     }
   };
   // Keys and positions both cost time, so neither may crowd into one task.
-  const int64_t parts = stream.workers * kWindowTasksPerWorker;
+  const int64_t parts = job.workers * tuning::kWindowTasksPerWorker;
   std::vector<int64_t> cuts = {0, rule.limit};
   for (int64_t part = 1; part < parts; ++part) {
     cuts.push_back(part_begin(rule.limit, parts, part));
     cuts.push_back(sorted_sample[part_begin(std::ssize(sorted_sample) - 1, parts, part)]);
   }
   std::sort(cuts.begin(), cuts.end());
-  parallel_tasks(stream.workers, std::ssize(cuts) - 1, [&](int, int64_t task) {
+  parallel_tasks(job.workers, std::ssize(cuts) - 1, [&](int, int64_t task) {
     const int64_t stop = cuts[task + 1];
     int64_t begin = first_position_from(reader, n, cuts[task]);
     for (int64_t low = cuts[task]; low < stop && in_order; low += keys) {
@@ -156,22 +154,22 @@ bool try_stream_windows(const Stream& stream, std::span<const uint32_t> sorted_s
       fold_window(low, high - low, std::exchange(begin, end), end);
     }
   });
-  if (!in_order && stream.fold.out_is_zero) fill(stream.fold.out, {});
+  if (!in_order && job.out_is_zero) fill(job.fold.out, {});
   return in_order;
 }
 
-void stream_and_merge(const Stream& stream) {
-  const Ids& ids = stream.ids;
-  const int workers = stream.workers;
+void fold_and_merge(const TableFold& job) {
+  const Ids& ids = job.ids;
+  const int workers = job.workers;
   std::deque<CellTable> tables;
-  for (int worker = 0; worker < workers; ++worker) tables.emplace_back(stream.fold, stream.kernel);
+  for (int worker = 0; worker < workers; ++worker) tables.emplace_back(job);
   parallel_ranges(workers, ids.values.size(), [&](int worker, int64_t begin, int64_t end) {
     tables[worker].reset(0, tables[worker].limit(), worker == 0);
-    Feeder(stream.fold, stream.ids, stream.kernel, tables[worker]).feed(begin, end);
+    Feeder(job, tables[worker]).feed(begin, end);
   });
   const int mergers = workers_for_table(tables[0]);
   parallel_ranges(mergers, ids.rule.limit, [&](int, int64_t first, int64_t last) {
-    Feeder feeder(stream.fold, stream.ids, stream.kernel, tables[0]);
+    Feeder feeder(job, tables[0]);
     for (size_t other = 1; other < tables.size(); ++other) {
       feeder.merge(tables[other], KeyRange::between(first, last));
     }
@@ -179,19 +177,19 @@ void stream_and_merge(const Stream& stream) {
   });
 }
 
-bool try_stream_shares(const Stream& stream, int64_t most_deferred) {
-  const int64_t n = stream.ids.values.size();
-  const int64_t limit = stream.ids.rule.limit;
-  const int workers = stream.workers;
-  const Scratch<uint32_t> before = count_before_shares(stream.ids, workers);
+bool try_shares(const TableFold& job, int64_t most_deferred) {
+  const int64_t n = job.ids.values.size();
+  const int64_t limit = job.ids.rule.limit;
+  const int workers = job.workers;
+  const Scratch<uint32_t> before = count_before_shares(job.ids, workers);
   if (expected_deferred(before.data(), limit, workers, n) > most_deferred) return false;
 
   std::deque<CellTable> tables;
   std::deque<Feeder> feeders;
-  CellTable& table = tables.emplace_back(stream.fold, stream.kernel);
+  CellTable& table = tables.emplace_back(job);
   // Only a key with more than a block of values is opened in a later share.
-  while (std::ssize(tables) < workers) tables.emplace_back(stream.fold, stream.kernel, n / kBlock);
-  for (CellTable& each : tables) feeders.emplace_back(stream.fold, stream.ids, stream.kernel, each);
+  while (std::ssize(tables) < workers) tables.emplace_back(job, n / kBlock);
+  for (CellTable& each : tables) feeders.emplace_back(job, each);
   parallel_ranges(workers_for_table(table), limit,
                   [&](int, int64_t first, int64_t last) { table.reset(first, last); });
   parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
@@ -201,8 +199,9 @@ bool try_stream_shares(const Stream& stream, int64_t most_deferred) {
 
   int64_t deferred = 0;
   for (const Feeder& feeder : feeders) deferred += std::ssize(feeder.deferred().keys);
-  const int finishers = workers_for(deferred * (table.row_bytes() + 16), kRowBytesPerWorker);
-  finish_by_ranges(stream, table, feeders[0].log(), finishers,
+  const int finishers = workers_for(deferred * (table.row_bytes() + tuning::kRowOverheadBytes),
+                                    tuning::kRowBytesPerWorker);
+  finish_by_ranges(job, table, feeders[0].log(), finishers,
                    sample_deferred(feeders, deferred / kDeferredSampleSize + 1),
                    [&](Feeder& feeder, KeyRange range) {
                      for (int next = 1; next < workers; ++next) {
@@ -212,10 +211,10 @@ bool try_stream_shares(const Stream& stream, int64_t most_deferred) {
   return true;
 }
 
-void stream_key_ranges(const Stream& stream, std::span<const uint32_t> sorted_sample) {
-  CellTable table(stream.fold, stream.kernel);
+void fold_key_ranges(const TableFold& job, std::span<const uint32_t> sorted_sample) {
+  CellTable table(job);
   KeyedRows log;
-  finish_by_ranges(stream, table, log, stream.workers, sorted_sample,
+  finish_by_ranges(job, table, log, job.workers, sorted_sample,
                    [&](Feeder& feeder, KeyRange range) {
                      table.reset(range.low, range.high());
                      feeder.feed(range);

@@ -11,19 +11,16 @@
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/prefetch.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
 
-// Up to this many keys, each is a bucket of its own and one pass does it all.
-constexpr int kSinglePassBits = 16;
 constexpr int kMostBucketBits = 10;
 constexpr int kLeastEntriesPerBucketBits = 12;
 constexpr int kDigitBits = 11;
 constexpr int64_t kShortBucket = 48;
 constexpr int64_t kEntryBytesAhead = 1024;
-// With this many keys for each id, only those that occur are listed.
-constexpr int64_t kCompactKeysPerId = 8;
 
 int bits_for(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
 
@@ -46,7 +43,7 @@ bool offsets_if_sorted(const Ids& ids, int64_t* offsets) {
   const KeyReader<Word> reader(ids);
   const int64_t n = ids.values.size();
   const int64_t limit = ids.rule.limit;
-  const int workers = workers_for(n, kIdsPerWorker);
+  const int workers = workers_for(n, tuning::kIdsPerWorker);
   // Worker w writes the offsets of the keys above bounds[w], up to bounds[w + 1].
   std::vector<Word> bounds(workers + 1, static_cast<Word>(limit));
   bounds[0] = 0;
@@ -97,10 +94,11 @@ class Sorter {
       : size_(ids.values.size()), dropped_(dropped), keys_(allocate({size_}, kTypeOf<Key>)) {
     const int key_bits = bits_for(dropped);
     const int bucket_bits = bucket_bits_for(size_);
-    const bool single_pass = !compact && (dropped <= 1 << kSinglePassBits || bucket_bits < 4);
+    const bool single_pass =
+        !compact && (dropped <= 1 << tuning::kSinglePassKeyBits || bucket_bits < 4);
     shift_ = single_pass ? 0 : std::max(key_bits - bucket_bits, compact ? 0 : 1);
     buckets_ = (dropped >> shift_) + 1;
-    workers_ = workers_for(size_, std::max(kIdsPerWorker, buckets_ / 2));
+    workers_ = workers_for(size_, std::max(tuning::kIdsPerWorker, buckets_ / 2));
     count_buckets(ids);
   }
 
@@ -293,7 +291,7 @@ Groups group_as(const Ids& ids, int64_t dropped, GroupLayout layout) {
 Groups group(const Ids& ids, GroupLayout layout) {
   const int64_t n = ids.values.size();
   const bool compact =
-      layout == GroupLayout::Compact || ids.rule.limit / kCompactKeysPerId > n + kShortBucket;
+      layout == GroupLayout::Compact || ids.rule.limit / tuning::kMostKeysPerId > n + kShortBucket;
   const int64_t dropped = compact ? largest_key(ids) + 1 : ids.rule.limit;
   if (compact && n <= highest<int32_t>() && dropped > highest<int32_t>() &&
       bits_for(dropped) - bucket_bits_for(n) <= 32) {
@@ -321,7 +319,7 @@ void group_sizes(const Groups& groups, const Tensor& sizes) {
 Tensor ungroup(const Groups& groups) {
   Tensor keys = allocate({groups.size}, DType::Int64);
   const int64_t* offsets = groups.offsets.data<int64_t>();
-  const int workers = workers_for(groups.size, kIdsPerWorker);
+  const int workers = workers_for(groups.size, tuning::kIdsPerWorker);
   parallel_ranges(workers, groups.size, [&](int, int64_t begin, int64_t end) {
     int64_t each = std::upper_bound(offsets, offsets + groups.count() + 1, begin) - offsets - 1;
     for (int64_t slot = begin; slot < end; ++each) {

@@ -5,6 +5,7 @@
 #include "cpu/rows/convert.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 /// The largest key + 1. Without rejections, dropped ids count as `dropped` + 1.
 uint64_t key_bound(const Ids& ids, uint64_t dropped) {
   const KeyReader<uint64_t> reader(ids, dropped);
-  const int workers = workers_for(ids.values.size(), kIdsPerWorker);
+  const int workers = workers_for(ids.values.size(), tuning::kIdsPerWorker);
   std::vector<uint64_t> bounds(workers);
   parallel_ranges(workers, ids.values.size(), [&](int worker, int64_t begin, int64_t end) {
     uint64_t bound = 0;
@@ -96,16 +97,17 @@ Tensor locate(const Tuples& tuples) {
   if (count == 0) return keys;
   const std::vector<Ids> entries = split_entries(tuples, count);
   try {
-    parallel_ranges(workers_for(count, kIdsPerWorker), count, [&](int, int64_t begin, int64_t end) {
-      for (int64_t first = begin; first < end; first += kKeyTile) {
-        const int64_t n = std::min(kKeyTile, end - first);
-        int64_t* tile = keys.data<int64_t>() + first;
-        position_terms(tuples, first, n, tile);
-        for (int entry = 0; entry < tuples.scales.size(); ++entry) {
-          add_entry(entries[entry], tuples.scales[entry], first, n, tile);
-        }
-      }
-    });
+    parallel_ranges(workers_for(count, tuning::kIdsPerWorker), count,
+                    [&](int, int64_t begin, int64_t end) {
+                      for (int64_t first = begin; first < end; first += kKeyTile) {
+                        const int64_t n = std::min(kKeyTile, end - first);
+                        int64_t* tile = keys.data<int64_t>() + first;
+                        position_terms(tuples, first, n, tile);
+                        for (int entry = 0; entry < tuples.scales.size(); ++entry) {
+                          add_entry(entries[entry], tuples.scales[entry], first, n, tile);
+                        }
+                      }
+                    });
   } catch (const IndexError&) {
     // That error knew of one entry only; an earlier tuple may be wrong in another.
     reject_first(entries, tuples.label);
@@ -115,7 +117,7 @@ Tensor locate(const Tuples& tuples) {
 
 void drop_with_rows(const Tensor& keys, const Ids& rows) {
   const int64_t stride = rows.values.strides()[0];
-  const int workers = workers_for(keys.size(), kIdsPerWorker);
+  const int workers = workers_for(keys.size(), tuning::kIdsPerWorker);
   parallel_ranges(workers, keys.size(), [&](int, int64_t begin, int64_t end) {
     visit_integer(rows.values.dtype(), [&]<class Id>() {
       for (int64_t i = begin; i < end; ++i) {

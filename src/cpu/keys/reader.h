@@ -12,9 +12,6 @@ namespace keyfold::cpu {
 /// Keys are handled in tiles of this many, which stay in the first-level cache.
 inline constexpr int64_t kKeyTile = 1024;
 
-/// Simple passes over ids give each worker at least this many.
-inline constexpr int64_t kIdsPerWorker = 16 << 10;
-
 /// Throws the IndexError for the first id that its rule rejects. There must be one. The vectors
 /// have one type and length, and take turns as the entries of tuples do.
 [[noreturn]] void reject_first(std::span<const Ids> entries, const IdLabel& label);

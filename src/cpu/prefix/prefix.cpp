@@ -5,11 +5,11 @@
 #include "cpu/kernels.h"
 #include "cpu/prefix/walker.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
 
-constexpr int64_t kElementsPerWorker = 32 << 10;
 /// Cuts fall between units, so a share must hold enough of them to be near its fair size.
 constexpr int64_t kFewestUnits = 16;
 
@@ -114,7 +114,7 @@ class Shares {
 }  // namespace
 
 void prefix(const Prefix& prefix) {
-  const int workers = workers_for(prefix.x.size(), kElementsPerWorker);
+  const int workers = workers_for(prefix.x.size(), tuning::kPrefixElementsPerWorker);
   const SweepKernel kernel = sweep_kernel(prefix);
   const Strips strips(prefix, workers);
   const Shares shares(prefix, strips, kernel, workers);

@@ -9,14 +9,15 @@ namespace {
 
 /// A tile's packs: a whole block of one pack, which is half of a common first-level cache.
 constexpr int64_t kTilePacks = kBlock;
-/// Strips of interleaved columns: wide enough to stream, narrow enough to keep their levels cached.
+/// Strips of interleaved columns: wide enough to prefetch, narrow enough to keep their levels
+/// cached.
 constexpr int64_t kWidestPacks = 128;
 constexpr int64_t kNarrowestPacks = 16;
-/// A sweep goes down one pack after another, which streams only if the rows are few.
-constexpr int64_t kStreamedRows = 8;
+/// A sweep goes down one pack after another, which prefetches well only if the rows are few.
+constexpr int64_t kPrefetchedRows = 8;
 /// A square tile, where the input is laid out across the output.
 constexpr int64_t kSquarePacks = 4;
-/// From here on, one row after another streams better than a pack of rows side by side.
+/// From here on, one row after another reads faster than a pack of rows side by side.
 constexpr int64_t kLongRow = 64 * kBlock;
 
 bool is_interleaved(const Tensor& tensor, int column_axis) {
@@ -68,9 +69,9 @@ int64_t Strips::choose_width(int workers) const {
 
 int64_t Strips::choose_tile_rows() const {
   const int64_t rows = std::min(length_, kTilePacks / ceil_div(width_, lanes_));
-  const bool streams = width_ > 2 * lanes_ && is_interleaved(prefix_.x, column_axis_) &&
+  const bool is_wide = width_ > 2 * lanes_ && is_interleaved(prefix_.x, column_axis_) &&
                        is_interleaved(prefix_.out, column_axis_);
-  return streams ? std::min(rows, kStreamedRows) : rows;
+  return is_wide ? std::min(rows, kPrefetchedRows) : rows;
 }
 
 Strip Strips::operator[](int64_t index) const {

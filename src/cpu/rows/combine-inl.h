@@ -1,9 +1,9 @@
 // The reductions of core/reductions/combine.h, for vectors. Included once for each instruction set.
-#if defined(KEYFOLD_CPU_REDUCTIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef KEYFOLD_CPU_REDUCTIONS_INL_H_
-#undef KEYFOLD_CPU_REDUCTIONS_INL_H_
+#if defined(KEYFOLD_CPU_COMBINE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEYFOLD_CPU_COMBINE_INL_H_
+#undef KEYFOLD_CPU_COMBINE_INL_H_
 #else
-#define KEYFOLD_CPU_REDUCTIONS_INL_H_
+#define KEYFOLD_CPU_COMBINE_INL_H_
 #endif
 
 #include <hwy/highway.h>
@@ -37,10 +37,13 @@ HWY_INLINE V vector_apply(V so_far, V next) {
     return hn::Add(so_far, next);
   } else if constexpr (R::kKind == Combine::Prod) {
     return hn::Mul(so_far, next);
-  } else if constexpr (std::is_integral_v<typename R::Value>) {
-    return R::kKind == Combine::Min ? hn::Min(so_far, next) : hn::Max(so_far, next);
   } else {
-    return R::kKind == Combine::Min ? vector_minimum(so_far, next) : vector_maximum(so_far, next);
+    static_assert(R::kKind == Combine::Min || R::kKind == Combine::Max);
+    if constexpr (std::is_integral_v<typename R::Value>) {
+      return R::kKind == Combine::Min ? hn::Min(so_far, next) : hn::Max(so_far, next);
+    } else {
+      return R::kKind == Combine::Min ? vector_minimum(so_far, next) : vector_maximum(so_far, next);
+    }
   }
 }
 

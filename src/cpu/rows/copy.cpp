@@ -4,11 +4,11 @@
 #include "core/arrays/layout.h"
 #include "cpu/rows/convert.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
 
-constexpr int64_t kBytesPerWorker = 256 << 10;
 constexpr int64_t kPiece = 16 << 10;
 constexpr int64_t kTransposeTile = 32;
 
@@ -46,7 +46,7 @@ std::vector<Axis> merged_axes(const Tensor& from, const Tensor& to) {
 void copy(const Tensor& from, const Tensor& to) {
   if (to.size() == 0) return;
   const Converter run = converter(from.dtype(), to.dtype());
-  const int workers = workers_for(to.size() * itemsize(to.dtype()), kBytesPerWorker);
+  const int workers = workers_for(to.size() * itemsize(to.dtype()), tuning::kCopiedBytesPerWorker);
   if (workers == 1 && from.is_contiguous() && to.is_contiguous()) {
     return run(from.data(), itemsize(from.dtype()), to.data(), itemsize(to.dtype()), to.size());
   }
@@ -90,7 +90,7 @@ void fill(const Tensor& to, const Element& value) {
   if (to.size() == 0) return;
   if (value.is_zero() && to.is_contiguous()) {
     const int64_t bytes = to.size() * itemsize(to.dtype());
-    parallel_ranges(workers_for(bytes, kBytesPerWorker), bytes,
+    parallel_ranges(workers_for(bytes, tuning::kCopiedBytesPerWorker), bytes,
                     [&](int, int64_t begin, int64_t end) {
                       memset(to.data<std::byte>() + begin, 0, end - begin);
                     });

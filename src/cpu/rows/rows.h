@@ -8,9 +8,6 @@
 
 namespace keyfold::cpu {
 
-/// Kernels give each worker at least this many bytes of rows.
-inline constexpr int64_t kRowBytesPerWorker = 128 << 10;
-
 /// An (outer, length, inner) tensor without its owner, cheap to copy and to index.
 struct Rows {
   Rows() = default;

@@ -11,35 +11,50 @@ HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
 namespace {
 
-template <TileOperation kOperation, class T>
+struct Weighed {
+  template <class T>
+  HWY_INLINE static T of(T x, T weight) {
+    return multiply(weight, x);
+  }
+};
+
+struct Divided {
+  template <class T>
+  HWY_INLINE static T of(T x, T divisor) {
+    return x / divisor;
+  }
+};
+
+template <class Function, class T>
 void apply(void* tile, const void* operand_tile, int64_t n) {
   T* HWY_RESTRICT values = static_cast<T*>(tile);
-  const T* HWY_RESTRICT operands = static_cast<const T*>(operand_tile);
+  [[maybe_unused]] const T* HWY_RESTRICT operands = static_cast<const T*>(operand_tile);
   for (int64_t i = 0; i < n; ++i) {
-    if constexpr (kOperation == TileOperation::Weigh) {
-      values[i] = multiply(operands[i], values[i]);
-    } else if constexpr (kOperation == TileOperation::Divide) {
-      values[i] /= operands[i];
-    } else if constexpr (kOperation == TileOperation::SquaredDeviation) {
-      values[i] = squared_deviation(values[i], operands[i]);
-    } else if constexpr (kOperation == TileOperation::ShiftedExp) {
-      values[i] = shifted_exp(values[i], operands[i]);
+    if constexpr (TakesCenter<Function>) {
+      values[i] = Function::of(values[i], operands[i]);
     } else {
-      values[i] = shifted_log(values[i], operands[i]);
+      values[i] = Function::of(values[i]);
     }
   }
 }
 
-TileFunction find_function(TileOperation operation, DType dtype) {
-  using enum TileOperation;
-  if (operation == Weigh) {
-    return visit_accumulator(dtype, []<class T>() { return &apply<Weigh, T>; });
-  }
-  return visit_real(dtype, [&]<class T>() {
-    if (operation == Divide) return &apply<Divide, T>;
-    if (operation == SquaredDeviation) return &apply<SquaredDeviation, T>;
-    return operation == ShiftedExp ? &apply<ShiftedExp, T> : &apply<ShiftedLog, T>;
-  });
+template <class Function>
+TileFunction for_reals(DType dtype) {
+  return visit_real(dtype, []<class T>() { return &apply<Function, T>; });
+}
+
+TileFunction find_weigh(DType dtype) {
+  return visit_accumulator(dtype, []<class T>() { return &apply<Weighed, T>; });
+}
+
+TileFunction find_divide(DType dtype) { return for_reals<Divided>(dtype); }
+
+TileFunction find_term(Term term, DType dtype) {
+  return visit_term(term, [=]<class Function>(Function) { return for_reals<Function>(dtype); });
+}
+
+TileFunction find_finish(Finish finish, DType dtype) {
+  return visit_finish(finish, [=]<class Function>(Function) { return for_reals<Function>(dtype); });
 }
 
 template <class T>
@@ -93,14 +108,25 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(find_function);
+HWY_EXPORT(find_weigh);
+HWY_EXPORT(find_divide);
+HWY_EXPORT(find_term);
+HWY_EXPORT(find_finish);
 HWY_EXPORT(match);
 HWY_EXPORT(divide);
 
 }  // namespace
 
-TileFunction tile_function(TileOperation operation, DType dtype) {
-  return KEYFOLD_DISPATCH(find_function)(operation, dtype);
+TileFunction weigh_function(DType dtype) { return KEYFOLD_DISPATCH(find_weigh)(dtype); }
+
+TileFunction divide_function(DType dtype) { return KEYFOLD_DISPATCH(find_divide)(dtype); }
+
+TileFunction tile_function(Term term, DType dtype) {
+  return KEYFOLD_DISPATCH(find_term)(term, dtype);
+}
+
+TileFunction tile_function(Finish finish, DType dtype) {
+  return KEYFOLD_DISPATCH(find_finish)(finish, dtype);
 }
 
 void match_positions(DType dtype, const void* values, const void* extremes,

@@ -9,10 +9,14 @@ namespace keyfold::cpu {
 /// Sets values[i] to a function of it and operands[i], for i below n.
 using TileFunction = void (*)(void* values, const void* operands, int64_t n);
 
-enum class TileOperation : uint8_t { Weigh, Divide, SquaredDeviation, ShiftedExp, ShiftedLog };
+/// values * operands, for every accumulator type.
+TileFunction weigh_function(DType dtype);
 
-/// Weigh takes every accumulator type; the others take float32 and float64.
-TileFunction tile_function(TileOperation operation, DType dtype);
+/// These take float32 and float64. The operands of a term or finish are centers, which one that
+/// takes none does not read.
+TileFunction divide_function(DType dtype);
+TileFunction tile_function(Term term, DType dtype);
+TileFunction tile_function(Finish finish, DType dtype);
 
 /// matches[i, j] = match_position(values[i, j], extremes[i, j], positions[i])
 void match_positions(DType dtype, const void* values, const void* extremes,

@@ -7,16 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "keyfold/export.h"
-
 namespace keyfold::cpu {
 
 /// Those that this build and this processor share, best first.
 std::vector<std::string> supported_isas();
 std::string current_isa();
 
-/// For tests; users set KEYFOLD_ISA. Throws ValueError for a name that is not supported.
-KEYFOLD_API void select_isa(std::string_view name);
+void select_isa(std::string_view name);
 
 size_t dispatch_index();
 

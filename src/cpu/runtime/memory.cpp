@@ -88,9 +88,6 @@ Tensor allocate(const Shape& shape, DType dtype) {
   return own(allocate_memory(element_count(shape), itemsize(dtype)), shape, dtype);
 }
 
-std::optional<Tensor> allocate_if_zero(const Shape& shape, DType dtype) {
-  if (element_count(shape) * itemsize(dtype) < int64_t{kMappedSize}) return std::nullopt;
-  return allocate(shape, dtype);
-}
+bool allocates_zeros(int64_t bytes) { return bytes >= int64_t{kMappedSize}; }
 
 }  // namespace keyfold::cpu

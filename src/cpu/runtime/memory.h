@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 
 #include "core/portable.h"
 #include "keyfold/tensor.h"
@@ -21,7 +20,9 @@ using Memory = std::unique_ptr<void, Release>;
 Memory allocate_memory(int64_t count, int64_t size, bool zeroed = false);
 
 Tensor allocate(const Shape& shape, DType dtype);
-std::optional<Tensor> allocate_if_zero(const Shape& shape, DType dtype);
+
+/// Whether `allocate` gives so many bytes as fresh pages, which hold zeros.
+bool allocates_zeros(int64_t bytes);
 
 /// A kernel's temporary array of plain data.
 template <class T>

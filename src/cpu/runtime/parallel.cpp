@@ -24,7 +24,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 std::atomic<int> chosen_limit = 0;
-thread_local const PoolScope* current_pool = nullptr;
+std::atomic<bool> grains_ignored = false;
 thread_local bool inside_region = false;
 
 /// Whether this process is a fork that has not run exec, as Linux's flags tell.
@@ -112,14 +112,6 @@ void run_on_openmp(int workers, Region& region) {
 
 }  // namespace
 
-PoolScope::PoolScope(int threads, Run run, const void* pool)
-    : threads_(std::clamp(threads, 1, kMaxThreads)),
-      run_(run),
-      pool_(pool),
-      previous_(std::exchange(current_pool, this)) {}
-
-PoolScope::~PoolScope() { current_pool = previous_; }
-
 void set_thread_limit(int threads) {
   if (threads < 1 || threads > kMaxThreads) {
     fail<ValueError>("n is ", threads, "; use a number from 1 to ", kMaxThreads);
@@ -134,15 +126,24 @@ int thread_limit() {
 
 int available_threads() {
   if (inside_region) return 1;
-  if (current_pool != nullptr) return current_pool->threads_;
+  if (const PoolScope* pool = PoolScope::current())
+    return std::clamp(pool->threads(), 1, kMaxThreads);
   return omp_in_parallel() != 0 ? 1 : thread_limit();
 }
 
+int workers_for(int64_t work, int64_t grain) {
+  if (grains_ignored) grain = 1;
+  if (work < 2 * grain) return 1;
+  return static_cast<int>(std::min<int64_t>(work / grain, available_threads()));
+}
+
+void ignore_grains(bool on) { grains_ignored = on; }
+
 void run_workers(int workers, PoolScope::Work work, void* context) {
   Region region(work, context);
-  if (current_pool != nullptr) {
+  if (const PoolScope* pool = PoolScope::current()) {
     const auto run = [](void* each, int worker) { static_cast<Region*>(each)->run(worker); };
-    current_pool->run_(current_pool->pool_, workers, run, &region);
+    pool->run(workers, run, &region);
   } else if (forked || kForkWatch != 0) {
     run_on_new_threads(workers, region);
   } else {

@@ -5,31 +5,9 @@
 #include <atomic>
 
 #include "core/portable.h"
-#include "keyfold/export.h"
+#include "core/runtime/pool_scope.h"
 
 namespace keyfold::cpu {
-
-/// Another program's thread pool, used in place of OpenMP by this thread while the scope lives.
-class KEYFOLD_API PoolScope {
- public:
-  using Work = void (*)(void* context, int worker);
-  /// Calls work(context, w) once for each w below `workers`, and returns when all have ended.
-  using Run = void (*)(const void* pool, int workers, Work work, void* context);
-
-  PoolScope(int threads, Run run, const void* pool);
-  ~PoolScope();
-  PoolScope(const PoolScope&) = delete;
-  PoolScope& operator=(const PoolScope&) = delete;
-
- private:
-  friend int available_threads();
-  friend void run_workers(int workers, Work work, void* context);
-
-  int threads_;
-  Run run_;
-  const void* pool_;
-  const PoolScope* previous_;
-};
 
 void set_thread_limit(int threads);
 int thread_limit();
@@ -38,10 +16,10 @@ int thread_limit();
 int available_threads();
 
 /// How many workers `work` deserves if each should get at least `grain` of it.
-inline int workers_for(int64_t work, int64_t grain) {
-  if (work < 2 * grain) return 1;
-  return static_cast<int>(std::min<int64_t>(work / grain, available_threads()));
-}
+int workers_for(int64_t work, int64_t grain);
+
+/// For tests: while on, every grain counts as 1, so that small inputs reach many workers.
+void ignore_grains(bool on);
 
 void run_workers(int workers, PoolScope::Work work, void* context);
 

@@ -5,6 +5,7 @@
 
 #include "core/arrays/layout.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu::interpreter {
 namespace {
@@ -22,7 +23,6 @@ constexpr int64_t kShortRow = 16;
 
 // Work is counted in elements; an instruction costs about this many whatever its length.
 constexpr double kInstructionWork = 32;
-constexpr int64_t kWorkerWork = 1 << 17;
 constexpr double kRoundWork = 1 << 28;
 constexpr int64_t kMinRoundSteps = 4;
 
@@ -50,7 +50,7 @@ class Chooser {
     tiling_.tile = lengths_;
     const double work = work_per_step([](int) { return true; });
     const double total = std::min(work * static_cast<double>(scan_.steps), 0x1p62);
-    tiling_.workers = workers_for(static_cast<int64_t>(total), kWorkerWork);
+    tiling_.workers = workers_for(static_cast<int64_t>(total), tuning::kScanElementsPerWorker);
     const bool has_matmul = std::any_of(scan_.nodes.begin(), scan_.nodes.end(),
                                         [](const StepNode& node) { return node.op == Op::MatMul; });
     if (!has_matmul) choose_vector_channel();

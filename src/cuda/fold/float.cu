@@ -13,7 +13,7 @@ template <class In, class Value>
 bool launch_for_input(const Queue& queue, const Fold& fold, FoldLevel level) {
   constexpr int kWidth = kWidestWord / sizeof(In);
   const bool packs = row_word(fold.values) == kWidestWord && level.source.depth % kWidth == 0 &&
-                     fold.term == Term::Value && fold.finish != Finish::ShiftedLog;
+                     fold.term == Term::Value && fold.finish == Finish::None;
   level.result.packed = packs_like_values(fold.out, fold) && packs_like_values(fold.start, fold);
   const auto run = [&]<Combine kCombine, int kColumns>() {
     launch_fold<Reduction<kCombine, Value>, In, kColumns>(queue, level);

@@ -17,8 +17,9 @@ FoldLevel first_level(const Fold& fold, const Groups& groups) {
                      .out = Cube(fold.out),
                      .fill = repeat_element(fold.fill, fold.out.dtype()).as<uint4>(),
                      .out_width = static_cast<int>(itemsize(fold.out.dtype())),
-                     .finish = fold.finish,
+                     .averages = fold.averages,
                      .correction = fold.correction,
+                     .finish = fold.finish,
                      .in_place = fold.start.has_storage() && same_view(fold.start, fold.out)},
           .outer = fold.out.shape()[0],
           .inner = inner};

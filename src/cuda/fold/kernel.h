@@ -29,8 +29,9 @@ struct FoldResult {
   Cube out;
   uint4 fill = {};  ///< Copies of one element of `out`, which the accumulator may not hold.
   int out_width = 0;
-  Finish finish = Finish::None;
+  bool averages = false;
   double correction = 0;
+  Finish finish = Finish::None;
   bool packed = false;  ///< `out` and `start` have the values' type, and rows that pack as theirs.
   bool in_place = false;  ///< `start` is `out`.
 };
@@ -51,7 +52,7 @@ struct FoldLevel {
 };
 
 /// Reads `In`, kWidth columns at a time. Where `In` is the accumulator and kWidth is 1, values may
-/// have any type; only a kWidth of 1 takes a term.
+/// have any type; only a kWidth of 1 takes a term or a finish.
 template <class R, class In, int kWidth>
 struct FoldKernel {
   using Value = typename R::Value;
@@ -232,25 +233,24 @@ struct FoldKernel {
 
   template <class T>
   __device__ T center(const Cell& cell) const {
-    return level.result.center.load<T>(cell.o, cell.key, cell.j);
+    const Cube& centers = level.result.center;
+    return centers.data == nullptr ? T{0} : centers.load<T>(cell.o, cell.key, cell.j);
   }
 
   __device__ __forceinline__ void apply_term(const Cell& cell, Values (&values)[kBatch]) const {
     if constexpr (kTakesTerms) {
       if (level.source.term == Term::Value) return;
       const auto middle = center<Value>(cell);
+      visit_term(level.source.term, [&]<class Function>(Function) {
 #pragma unroll
-      for (Values& value : values) {
-        value.at[0] = level.source.term == Term::ShiftedExp
-                          ? shifted_exp(value.at[0], middle)
-                          : squared_deviation(value.at[0], middle);
-      }
+        for (Values& value : values) value.at[0] = evaluate<Function>(value.at[0], middle);
+      });
     }
   }
 
   __device__ void finish(int64_t contributions, const Cell& cell, Values& totals) const {
     if constexpr (kIsSum && !std::is_integral_v<Value>) {
-      if (level.result.finish == Finish::Divide) {
+      if (level.result.averages) {
 #pragma unroll
         for (Value& total : totals.at) {
           total = divide_by_count(total, contributions, level.result.correction);
@@ -258,9 +258,10 @@ struct FoldKernel {
       }
     }
     if constexpr (kTakesTerms) {
-      if (level.result.finish == Finish::ShiftedLog) {
-        totals.at[0] = shifted_log(totals.at[0], center<Value>(cell));
-      }
+      if (level.result.finish == Finish::None) return;
+      totals.at[0] = visit_finish(level.result.finish, [&]<class Function>(Function) {
+        return evaluate<Function>(totals.at[0], center<Value>(cell));
+      });
     }
   }
 

@@ -1,12 +1,12 @@
 // Launches, waits, captures and the life of memory, which only the simulator can watch.
 #include <simulator.h>
 
-#include "cuda/entry.h"
 #include "gpu.h"
 #include "keyfold/count.h"
 #include "keyfold/error.h"
 #include "keyfold/scatter.h"
 #include "keyfold/segment.h"
+#include "ops/backends.h"
 #include "ops/call.h"
 
 namespace keyfold {
@@ -125,12 +125,12 @@ TEST_F(Streams, AGraphKeepsItsPlanAndResultsUntilItGoes) {
       result = sum(x, plan);
       cudaStreamEndCapture(stream, &graph);
     }
-    cuda::wait_for_stream(0);
+    wait_for_stream(0);
     cudaGraphLaunch(graph, stream);
     EXPECT_TRUE(same_bits(expected, result));
     cudaGraphDestroy(graph);
     result = {};
-    cuda::wait_for_stream(0);
+    wait_for_stream(0);
   });
   EXPECT_EQ(cost.bytes_in_use, 0);
 }
@@ -141,12 +141,12 @@ TEST_F(Streams, AResultStaysUntilItsConsumerIsDone) {
   const simulator::Counters cost = cost_of([&] {
     {
       const Tensor result = sum(x, ids);
-      cuda::hand_over(result, consumer);
+      hand_over(result, consumer);
       cudaMemcpyAsync(seen.data(), result.data(), seen.size() * 4, cudaMemcpyDefault, consumer);
     }
-    cuda::wait_for_stream(0);
+    wait_for_stream(0);
     const StreamScope scope(consumer);
-    cuda::wait_for_stream(0);
+    wait_for_stream(0);
   });
   EXPECT_TRUE(same_bits(expected, seen));
   EXPECT_EQ(cost.bytes_in_use, 0);
@@ -155,7 +155,7 @@ TEST_F(Streams, AResultStaysUntilItsConsumerIsDone) {
 TEST_F(Streams, AConsumerWaitsForTheResult) {
   cudaStream_t consumer = new_stream();
   const Tensor result = sum(x, ids);
-  EXPECT_EQ(cost_of([&] { cuda::hand_over(result, consumer); }).waits, 0);
+  EXPECT_EQ(cost_of([&] { hand_over(result, consumer); }).waits, 0);
   const StreamScope scope(consumer);
   EXPECT_TRUE(same_bits(expected, result));
 }
@@ -165,11 +165,11 @@ TEST_F(Streams, APlanStaysForTheOtherStreamThatUsesIt) {
   Tensor result;
   {
     const Plan plan(ids, kKeys, {Invalid::Drop});
-    cuda::wait_for_stream(0);
+    wait_for_stream(0);
     const StreamScope scope(other);
     result = sum(x, plan);
   }
-  cuda::wait_for_stream(0);
+  wait_for_stream(0);
   const StreamScope scope(other);
   EXPECT_TRUE(same_bits(expected, result));
 }

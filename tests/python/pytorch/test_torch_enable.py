@@ -37,7 +37,7 @@ def enabled():
     with mock.patch.object(torch.library, "get_kernel", spied_kernel):
         kf.torch.enable()
     try:
-        with mock.patch.object(kf.torch._kernels, "_core", record.core):
+        with mock.patch.object(kf.torch._override.kernels, "_core", record.core):
             yield record
     finally:
         kf.torch.disable()

@@ -10,7 +10,7 @@ import keyfold as kf
 torch = pytest.importorskip("torch")
 
 import torch_references as reference  # noqa: E402
-from keyfold._autograd import nonlinear, segments  # noqa: E402
+from keyfold._derivatives import Toolkit, nonlinear  # noqa: E402
 from torch_references import (  # noqa: E402
     assert_same_gradients,
     gradients,
@@ -33,8 +33,7 @@ def check_derivatives(function, *inputs):
 @pytest.fixture(params=["whole", "tiled"])
 def tiling(request, monkeypatch):
     if request.param == "tiled":
-        monkeypatch.setattr(nonlinear, "TILE_ELEMENTS", 1)
-        monkeypatch.setattr(segments, "TILE_ELEMENTS", 30)
+        monkeypatch.setattr(Toolkit, "tile_elements", 12)
         monkeypatch.setattr(nonlinear, "_LEAST_COLUMNS", 2)
 
 

@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch")
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 import reference  # noqa: E402
-from keyfold._autograd import nonlinear  # noqa: E402
+from keyfold._derivatives import Toolkit, nonlinear  # noqa: E402
 from torch_references import gradients, integers, normal  # noqa: E402
 
 EDGES, NODES, WIDTH = 3000, 5, 40
@@ -67,10 +67,10 @@ def test_a_gather_and_a_decay_sum_their_gradients_by_folds():
 def test_threads_and_tiles_change_no_bit(function, monkeypatch):
     x, before = normal(EDGES, WIDTH + 1, dtype=torch.float32), torch.get_num_threads()
     results = []
-    for threads, tile in ((1, 1 << 20), (3, 1 << 20), (2, 1)):
+    for threads, tile in ((1, 1 << 20), (3, 1 << 20), (2, EDGES)):
         kf.set_num_threads(threads)
         torch.set_num_threads(threads)
-        monkeypatch.setattr(nonlinear, "TILE_ELEMENTS", tile)
+        monkeypatch.setattr(Toolkit, "tile_elements", tile)
         results += gradients(function(x), [x])
     torch.set_num_threads(before)
     assert all(torch.equal(each, results[0]) for each in results[1:])
@@ -88,7 +88,7 @@ class LargestTensor(TorchDispatchMode):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "prod", "logsumexp"])
 def test_no_temporary_per_edge_and_column(reduce, monkeypatch):
-    monkeypatch.setattr(nonlinear, "TILE_ELEMENTS", 1)
+    monkeypatch.setattr(Toolkit, "tile_elements", 1)
     x = normal(NODES, WIDTH)
     weights = normal(EDGES) if reduce in ("sum", "mean") else None
     result = kf.segment_reduce(x, IDS, reduce=reduce, rows=ROWS, weights=weights)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from ..._scatter import gather_elements
-from ..._torch_indices import resized
+from ...torch._indices import resized
 from ._reductions import check_reduce, deliver, reduce_values
 from ._scatter import scatter_extreme
 from ._segments import Segments, check_out, check_range, last_axis, spread

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._plan import Plan
 from ..._scatter import gather_elements
-from ..._torch_indices import extremes, resized
+from ...torch._indices import extremes, resized
 from ._reductions import check_reduce, deliver, extreme, reduce_values
 from ._segments import Segments, check_out, last_axis, spread
 

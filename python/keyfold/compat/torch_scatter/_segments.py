@@ -10,7 +10,7 @@ from ..._count import int_bincount
 from ..._plan import Plan
 from ..._scatter import gather_elements, scatter_elements
 from ..._segment import segment_reduce, segment_softmax
-from ..._torch_indices import check_integers, extremes, resized, unexpanded
+from ...torch._indices import check_integers, extremes, resized, unexpanded
 
 
 def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:

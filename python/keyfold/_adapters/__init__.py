@@ -1,0 +1,15 @@
+"""What keyfold needs of a framework, and how it finds the adapter that provides it."""
+
+from .protocol import Adapter, Array, Grouping
+from .registry import PLAIN, adapter_named, adapter_of, is_compiling, is_instance
+
+__all__ = [
+    "PLAIN",
+    "Adapter",
+    "Array",
+    "Grouping",
+    "adapter_named",
+    "adapter_of",
+    "is_compiling",
+    "is_instance",
+]

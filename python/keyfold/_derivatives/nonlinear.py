@@ -1,0 +1,137 @@
+"""Gradients of the reductions that are not linear, for segments and scatters alike.
+
+Each formula takes values shaped (outer, positions, inner), the result's gradient, and where a
+scatter's folds start. It returns the gradients of the values and of that start. Most need one
+buffer, which becomes the gradient. Where it cannot, they see a few columns at a time, which bounds
+their temporaries; columns are independent, so no bit changes.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from .._adapters import Array
+from .._reductions import REDUCTIONS
+from .arithmetic import accumulator, cast, conjugate, share, times
+from .segments import Segments
+from .toolkit import Function, Toolkit, opaque
+
+Pair = tuple[Array, Array | None]
+
+_LEAST_COLUMNS = 8  # Fewer would spend most of the time on reading ids.
+
+
+def _extreme(reduce: str, segments: Segments, x: Array, grad: Array, start: Array | None) -> Pair:
+    tools = segments.tools
+    best = segments.fold(tools.constant(x), reduce, math.inf if reduce == "min" else -math.inf)
+    if start is not None:
+        better = tools.xp.minimum if reduce == "min" else tools.xp.maximum
+        best = better(best, tools.constant(start))
+    hits = tools.ties(segments.spread(best), x, overwrite=True)
+    ties = segments.tally(hits)
+    if start is None:
+        return segments.scale(hits, share(tools, grad, ties)), None
+    start_hits = tools.ties(best, start, overwrite=True)
+    each = share(tools, grad, ties + start_hits)
+    return segments.scale(hits, each), each * start_hits
+
+
+def _product(segments: Segments, x: Array, grad: Array, start: Array | None) -> Pair:
+    def by_conjugate(a: Array, b: Array) -> Array:
+        return times(segments.tools, a, conjugate(segments.tools, b))
+
+    others = segments.others(x)
+    scale = grad if start is None else by_conjugate(grad, start)
+    grad_x = segments.without_dropped(by_conjugate(segments.spread(scale), others))
+    return grad_x, None if start is None else by_conjugate(grad, segments.fold(x, "prod"))
+
+
+def _logsumexp(segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
+    return segments.scale(segments.softmax(x), grad), None
+
+
+FORMULAS: dict[str, Function] = {
+    "min": partial(_extreme, "min"),
+    "max": partial(_extreme, "max"),
+    "prod": _product,
+    "logsumexp": _logsumexp,
+}
+"""One for each reduction of the table that needs one."""
+
+
+def _softmax(segments: Segments, result: Array, grad: Array, _start: None) -> Pair:
+    grad_x = segments.spread(-segments.fold(result * grad))
+    grad_x += grad
+    grad_x *= result
+    return grad_x, None
+
+
+def _variance(correction: float, segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
+    tools = segments.tools
+    sizes = tools.astype(segments.sizes, tools.xp.float64)
+    divisors = tools.astype(sizes - correction, x.dtype)[:, None]
+    undefined = divisors <= 0
+    scale = tools.zero_where(undefined, 2 * grad / tools.xp.where(undefined, 1, divisors))
+    deviations = segments.spread(-segments.fold(x, "mean"))
+    deviations += x
+    return segments.scale(segments.without_dropped(deviations), scale), None
+
+
+def _formula(name: str, correction: float) -> Function:
+    if name == "var":
+        return partial(_variance, correction)
+    return _softmax if name == "softmax" else FORMULAS[REDUCTIONS[name].name]
+
+
+def _tiles(tools: Toolkit, outer: int, positions: int, inner: int) -> Iterator[tuple[slice, ...]]:
+    columns = max(_LEAST_COLUMNS, tools.tile_elements // max(positions, 1))
+    slabs = max(columns // max(inner, 1), 1)
+    for first in range(0, outer, slabs):
+        for column in range(0, inner, columns):
+            yield slice(first, first + slabs), slice(None), slice(column, column + columns)
+
+
+@opaque
+def fold_backward(
+    tools: Toolkit,
+    x: Array,
+    grad: Array,
+    start: Array | None,
+    ids: Array,
+    num_segments: int,
+    planned: bool,
+    rows: Array | None,
+    name: str,
+    correction: float,
+) -> tuple[Array, Array]:
+    """Return the gradients of `x` and `start` under the reduction `name`, "var" or "softmax"."""
+    formula = _formula(name, correction)
+    working = accumulator(tools, x.dtype, grad.dtype)
+    fits = rows is None and x.dtype == working and formula is not _product
+    tiles = [...] if fits else list(_tiles(tools, x.shape[0], math.prod(ids.shape), x.shape[2]))
+    segments = Segments(tools, ids, num_segments, planned)
+    sources = None if rows is None else Segments(tools, rows, x.shape[1]).only(segments.kept)
+    if len(tiles) > 1 or x.shape[2] > 1:  # Single values fold faster without a Plan.
+        segments, sources = segments.grouped(), sources and sources.grouped()
+    nothing = tools.zeros((0,), x.dtype, x)
+
+    def run(*parts: Array | None) -> tuple[Array, Array]:
+        values, *others = (
+            None if part is None else tools.contiguous(tools.astype(part, working))
+            for part in parts
+        )
+        values = sources.spread(values) if sources else values
+        by_value, by_start = formula(segments, values, *others)
+        by_value = cast(tools, sources.fold(by_value) if sources else by_value, x.dtype)
+        return by_value, nothing if by_start is None else tools.astype(by_start, x.dtype)
+
+    if len(tiles) == 1:
+        grad_x, grad_start = run(x, grad, start)
+        return tools.contiguous(grad_x), tools.contiguous(grad_start)
+    grad_x, grad_start = tools.empty_like(x), nothing if start is None else tools.empty_like(start)
+    for tile in tiles:
+        by_value, by_start = run(x[tile], grad[tile], None if start is None else start[tile])
+        grad_x = tools.assign(grad_x, tile, by_value)
+        if start is not None:
+            grad_start = tools.assign(grad_start, tile, by_start)
+    return grad_x, grad_start

@@ -1,0 +1,121 @@
+"""Gradients of the segment operators and of a weighted `bincount`."""
+
+import math
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from .._adapters import Array
+from .._reductions import REDUCTIONS, names_of
+from .arithmetic import accumulator, cast, conjugate, in_range, share
+from .linear import carry
+from .nonlinear import fold_backward
+from .places import covered_axes
+from .segments import Segments
+from .toolkit import Gradients, Kept, Rule, Toolkit
+
+_LINEAR = names_of(lambda rule: rule.is_linear)
+_SUMS = names_of(lambda rule: rule.is_linear and not rule.averages)
+
+
+def _split(shape: Sequence[int], *cuts: int) -> tuple[int, ...]:
+    """Return the products of the dimensions between the cuts."""
+    ranges = zip((0, *cuts), (*cuts, len(shape)), strict=True)
+    return tuple(math.prod(shape[first:last]) for first, last in ranges)
+
+
+def keep_reduction(call: SimpleNamespace, result: Array, wanted: set[str]) -> dict[str, Any]:
+    rows, weights = getattr(call, "rows", None), getattr(call, "weights", None)
+    reduce = getattr(call, "reduce", "var")
+    first, last = covered_axes(call.x.ndim, call.ids, getattr(call, "axis", 0), rows)
+    head_axes = 0 if weights is None else weights.ndim - call.ids.ndim
+    return {
+        "x": call.x if reduce not in _LINEAR or "weights" in wanted else None,
+        "x_shape": call.x.shape,
+        "x_dtype": call.x.dtype,
+        "layout": _split(call.x.shape, first, last, last + head_axes),
+        "ids": call.ids,
+        "count": result.shape[first],
+        "planned": call.planned,
+        "reduce": reduce,
+        "rows": rows,
+        "weights": weights,
+        "correction": getattr(call, "correction", 0.0),
+        "drops_rows": rows is not None and call.invalid == "drop",
+    }
+
+
+def _reduction_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
+    outer, length, _, depth = kept.layout
+    segments = Segments(tools, kept.ids, kept.count, kept.planned)
+    rows = None if kept.rows is None else kept.rows.reshape((math.prod(kept.rows.shape),))
+    # A plain sum drops those rows by itself, and nothing else depends on them.
+    if kept.drops_rows and kept.reduce not in _SUMS:
+        segments = segments.only(in_range(tools, rows, length))
+    if kept.reduce in _LINEAR:
+        return linear_backward(segments, kept, grad, wanted, rows)
+    x = kept.x.reshape((outer, length, depth))
+    grad = grad.reshape((outer, kept.count, depth))
+    ids = (segments.ids, segments.count, segments.planned)
+    grad_x, _ = fold_backward(tools, x, grad, None, *ids, rows, kept.reduce, kept.correction)
+    return {"x": grad_x.reshape(kept.x_shape)}
+
+
+def linear_backward(
+    segments: Segments, kept: Kept, grad: Array, wanted: set[str], rows: Array | None
+) -> Gradients:
+    """The gradients of a sum or mean, from what `keep_reduction` saved."""
+    tools, ids, weights = segments.tools, segments.flat, kept.weights
+    outer, length, heads, depth = kept.layout
+    grad = tools.contiguous(grad.reshape((outer, kept.count, heads, depth)))
+    working = accumulator(tools, grad.dtype, kept.x_dtype)
+    if REDUCTIONS[kept.reduce].averages:
+        grad = share(tools, tools.astype(grad, working), segments.sizes[:, None, None])
+    grad = segments.table(grad)
+    gradients = {}
+    if "x" in wanted:
+        scales = (
+            None if weights is None else conjugate(tools, weights.reshape((ids.shape[0], heads)))
+        )
+        grad_x = carry(tools, grad, ids, rows, length, scales, kept.x_dtype)
+        gradients["x"] = grad_x.reshape(kept.x_shape)
+    if "weights" in wanted:
+        # Conjugating twice spares a copy of x, which may be as large as all the contributions.
+        x = kept.x.reshape(kept.layout)
+        products = conjugate(tools, tools.ops.dot(conjugate(tools, grad), ids, x, rows, working))
+        gradients["weights"] = cast(tools, products, weights.dtype).reshape(weights.shape)
+    return gradients
+
+
+def _keep_softmax(call: SimpleNamespace, result: Array, _wanted: set[str]) -> dict[str, Any]:
+    return {
+        "result": result,
+        "layout": _split(result.shape, *covered_axes(result.ndim, call.ids, call.axis, None)),
+        "ids": call.ids,
+        "count": call.num_segments,
+        "planned": call.planned,
+    }
+
+
+def _softmax_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -> Gradients:
+    result, grad = kept.result.reshape(kept.layout), grad.reshape(kept.layout)
+    ids = (kept.ids, kept.count, kept.planned)
+    grad_x, _ = fold_backward(tools, result, grad, None, *ids, None, "softmax", 0.0)
+    return {"x": grad_x.reshape(kept.result.shape)}
+
+
+def _keep_bincount(call: SimpleNamespace, _result: Array, _wanted: set[str]) -> dict[str, Any]:
+    return {"x": call.x, "axis": call.axis or 0}
+
+
+def _bincount_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -> Gradients:
+    return {"weights": tools.ops.gather_elements(grad, kept.x, kept.axis, "drop")}
+
+
+RULES = {
+    "segment_reduce": Rule(keep_reduction, _reduction_backward),
+    "unsorted_segment": Rule(keep_reduction, _reduction_backward),
+    "segment_var": Rule(keep_reduction, _reduction_backward),
+    "segment_softmax": Rule(_keep_softmax, _softmax_backward),
+    "bincount": Rule(_keep_bincount, _bincount_backward),
+}

@@ -1,0 +1,109 @@
+"""Ids as the gradients use them: folding values by segment, and spreading results back."""
+
+import dataclasses
+import functools
+import math
+
+from .._adapters import Array
+from .arithmetic import in_range, times
+from .toolkit import Toolkit
+
+
+@dataclasses.dataclass
+class Segments:
+    """Ids of any shape, for values shaped (outer, positions, inner). Bad ones are dropped.
+
+    Formulas reach the ids only through these methods, so that keyfold.distributed can put
+    segments that span its ranks in their place.
+    """
+
+    tools: Toolkit
+    ids: Array
+    count: int
+    planned: bool = False
+
+    @property
+    def flat(self) -> Array:
+        return self.ids.reshape((math.prod(self.ids.shape),))
+
+    @functools.cached_property
+    def kept(self) -> Array:
+        return in_range(self.tools, self.flat, self.count)
+
+    @functools.cached_property
+    def sizes(self) -> Array:
+        if self.planned:
+            return self.tools.ops.plan_part(self.ids, self.count, "counts")
+        return self.tools.ops.int_bincount(self.ids, 0, self.count, self.tools.xp.int64, "drop")
+
+    def grouped(self) -> "Segments":
+        """Return the same segments with a Plan, for many folds."""
+        if self.planned:
+            return self
+        return Segments(self.tools, self.tools.grouped(self.ids, self.count), self.count, True)
+
+    def only(self, kept: Array) -> "Segments":
+        """Drop the flat positions that are not `kept`."""
+        ids = self.tools.astype(self.flat, self.tools.xp.int64)
+        return Segments(self.tools, self.tools.xp.where(kept, ids, -1), self.count)
+
+    def fold(self, values: Array, reduce: str = "sum", fill: float | None = None) -> Array:
+        return self.tools.ops.segment_reduce(
+            *self._operands(values), reduce, 1, None, None, fill, None, "drop"
+        )
+
+    def tally(self, marks: Array) -> Array:
+        """Sum zeros and ones."""
+        return self.fold(marks)
+
+    def softmax(self, values: Array) -> Array:
+        result = self.tools.ops.segment_softmax(*self._operands(values), 1, "drop")
+        return result.reshape(values.shape)
+
+    def others(self, factors: Array) -> Array:
+        """Give each position the product of the other factors in its segment.
+
+        Dividing the whole product would fail at zeros, infinities and underflow.
+        """
+        ops, (order, ranks, runs) = self.tools.ops, self._sorting
+        ordered = ops.take(factors, order, 1)
+        before, after = (
+            ops.cumulative(ordered, "prod", 1, True, reverse, runs, None, None)
+            for reverse in (False, True)
+        )
+        return ops.take(times(self.tools, before, after), ranks, 1)
+
+    def table(self, results: Array) -> Array:
+        """Return the segments' results as rows that `flat` indexes."""
+        return results
+
+    def spread(self, results: Array) -> Array:
+        """Give each position its segment's result, or 0."""
+        return self.tools.ops.take(self.table(results), self.flat, 1)
+
+    def scale(self, values: Array, results: Array) -> Array:
+        """Multiply each position by its segment's result. The values may be overwritten."""
+        if not self.tools.may_overwrite():
+            return values * self.spread(results)
+        table = self.table(results)
+        for tile in self.tools.position_tiles(values):
+            part = values[tile]
+            part *= self.tools.ops.take(table, self.flat[tile[1]], 1)
+        return values
+
+    def without_dropped(self, values: Array) -> Array:
+        """Put 0 at the dropped positions. The values may be overwritten."""
+        return self.tools.zero_where(~self.kept[:, None], values, overwrite=True)
+
+    @functools.cached_property
+    def _sorting(self) -> tuple[Array, Array, Array]:
+        """The positions in stable order of their ids, the inverse of that, and the sorted ids."""
+        ops = self.tools.ops
+        order = ops.plan_part(self.ids, self.count, "order")
+        ranks = self.tools.arange(order.shape[0], order)
+        inverse = ops.scatter_elements(ranks, order, ranks, "none", 0, "drop")
+        return order, inverse, ops.take(self.flat, order, 0)
+
+    def _operands(self, values: Array) -> tuple[Array, Array, int, bool]:
+        shaped = values.reshape((values.shape[0], *self.ids.shape, values.shape[2]))
+        return shaped, self.ids, self.count, self.planned

@@ -1,0 +1,1 @@
+"""JAX's adapter. It has no public names."""

@@ -1,0 +1,124 @@
+"""PyTorch's tensors. Its operators are registered when a call first needs them."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._adapters import Adapter, Array, Grouping
+from .._adapters.streams import CallStream, gpu_of
+from .._printing.printer import Excerpt, Printer
+from . import _printing, _private
+from ._watching import needs_torch
+
+
+def _ops() -> Any:
+    from . import _ops as module
+
+    return module
+
+
+class TorchAdapter(Adapter):
+    def lend(self, array: Tensor, stream: CallStream | None) -> Any:
+        if array.is_conj() or array.is_neg():
+            array = array.resolve_conj().resolve_neg()
+        # Where no stream has to wait, to_dlpack is ten times as fast as the protocol's checks.
+        if type(array) in (Tensor, torch.nn.Parameter) and _is_dense_on_cpu(array):
+            return torch.to_dlpack(array)
+        array = array.detach()
+        if stream is not None and stream.adapter is self:
+            return torch.to_dlpack(array)
+        if not array.is_cuda:
+            return super().lend(array, stream)
+        with torch.cuda.device(array.device):  # PyTorch exports from its current GPU only.
+            return super().lend(array, stream)
+
+    def adopt(self, tensor: Any) -> Tensor:
+        return torch.from_dlpack(tensor.__dlpack__() if gpu_of(tensor) is None else tensor)
+
+    def check_out(self, out: Tensor, where: str) -> None:
+        if out.is_conj() or out.is_neg():
+            raise ValueError(f"{where}: out is a lazily conjugated view; pass a plain tensor")
+
+    def mark_written(self, out: Tensor) -> None:
+        if not out.is_inference():
+            torch.autograd.graph.increment_version(out)
+
+    def dtype_name(self, dtype: Any) -> str:
+        if isinstance(dtype, torch.dtype):
+            return str(dtype).removeprefix("torch.")
+        return super().dtype_name(dtype)
+
+    def stream_on(self, gpu: int) -> CallStream:
+        stream = torch.cuda.current_stream(gpu)
+        return CallStream.of(self, stream, stream.cuda_stream)
+
+    def stream_for(self, array: Tensor) -> CallStream | None:
+        return self.stream_on(array.device.index) if array.is_cuda else None
+
+    def operators_for(self, arrays: tuple[object, ...], is_loop: bool) -> ModuleType | None:
+        return _ops() if (is_loop and torch.is_grad_enabled()) or needs_torch(arrays) else None
+
+    def is_reading_python(self) -> bool:
+        return bool(torch.compiler.is_dynamo_compiling())
+
+    def plan(self, ids: Tensor, num_segments: int | None, invalid: str) -> Grouping:
+        plans = _ops().plans
+        if needs_torch((ids,)):
+            return plans.TracedGrouping(self, *_ops().plan(ids, num_segments, invalid))
+        grouping = super().plan(ids, num_segments, invalid)
+        grouping.stand_ins[plans.KEYS] = plans.stand_in(ids, grouping.native)
+        return grouping
+
+    def plan_from_offsets(self, offsets: Tensor) -> Grouping:
+        plans = _ops().plans
+        if needs_torch((offsets,)):
+            keys = plans.plan_from_offsets(offsets, None)
+            return plans.TracedGrouping(self, keys, offsets.numel() - 1)
+        grouping = super().plan_from_offsets(offsets)
+        grouping.stand_ins[plans.OFFSETS] = offsets.clone()
+        return grouping
+
+    def plan_part(self, grouping: Grouping, name: str) -> Tensor:
+        if not needs_torch(tuple(grouping.stand_ins.values())):
+            return super().plan_part(grouping, name)
+        plans = _ops().plans
+        keys = plans.keys_for(grouping)
+        return keys if name == "keys" else plans.plan_part(keys, grouping.num_segments, name)
+
+    def sparse_parts(self, tensor: Tensor) -> tuple[str, tuple[Tensor, ...]]:
+        if tensor.is_sparse_csr and tensor.ndim == 2:
+            return "csr", (tensor.crow_indices(), tensor.col_indices(), tensor.values())
+        coo = tensor.to_sparse_coo()
+        # Only a coalesced tensor gives values that carry a gradient.
+        if coo.requires_grad:
+            coo = coo.coalesce()
+        values = coo.values() if coo.is_coalesced() else _private.sparse_values(coo)
+        return "coo", (_private.sparse_indices(coo), values)
+
+    def make_sparse(self, layout: str, arrays: tuple[Array, ...], shape: tuple[int, ...]) -> Tensor:
+        *indices, values = (
+            each if isinstance(each, Tensor) else self.adopt(_core.Tensor(each).to(copy=True))
+            for each in arrays
+        )
+        if layout == "csr":
+            return torch.sparse_csr_tensor(*indices, values, shape, check_invariants=False)
+        return torch.sparse_coo_tensor(indices[0].long(), values, shape, check_invariants=True)
+
+    def to_string(self, x: Tensor, printer: Printer) -> str:
+        return _printing.to_string(x, printer)
+
+    def excerpt(self, x: Tensor, printer: Printer) -> Excerpt:
+        if x.is_conj() or x.is_neg():
+            return printer.cut(x.detach(), torch.cat), x.shape
+        return x, None
+
+
+def _is_dense_on_cpu(tensor: Tensor) -> bool:
+    strided = tensor.layout is torch.strided
+    return bool(strided and tensor.is_cpu and not (tensor.is_nested or tensor.is_quantized))
+
+
+ADAPTER = TorchAdapter()

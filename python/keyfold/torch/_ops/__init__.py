@@ -1,0 +1,48 @@
+"""The extension module's functions, as `torch.library` operators.
+
+`functions` prepares a call for one of the `operators`, or for its ONNX form. Importing
+`gradients` attaches the rules of keyfold._derivatives to those operators.
+"""
+
+from . import gradients, plans
+from .functions import (
+    bincount,
+    cumsum,
+    cumulative,
+    gather_elements,
+    gather_nd,
+    int_bincount,
+    plan,
+    scatter_elements,
+    scatter_nd,
+    segment_reduce,
+    segment_softmax,
+    segment_var,
+    unsorted_segment_max,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sum,
+)
+from .loop import scan
+
+__all__ = [
+    "bincount",
+    "cumsum",
+    "cumulative",
+    "gather_elements",
+    "gather_nd",
+    "gradients",
+    "int_bincount",
+    "plan",
+    "plans",
+    "scan",
+    "scatter_elements",
+    "scatter_nd",
+    "segment_reduce",
+    "segment_softmax",
+    "segment_var",
+    "unsorted_segment_max",
+    "unsorted_segment_min",
+    "unsorted_segment_prod",
+    "unsorted_segment_sum",
+]

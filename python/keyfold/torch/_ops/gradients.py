@@ -1,0 +1,105 @@
+"""What the rules of keyfold._derivatives need of PyTorch, and their place on its operators."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._derivatives import OPAQUE_STEPS, RULES, Toolkit
+from . import operators, plans
+from .library import Function, Operator
+
+
+class TorchToolkit(Toolkit):
+    xp = torch
+    ops: Any = operators
+
+    def astype(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+        return values.to(dtype)
+
+    def is_complex(self, dtype: torch.dtype) -> bool:
+        return bool(dtype.is_complex)
+
+    def complex(self, real: Tensor, imaginary: Tensor) -> Tensor:
+        return torch.complex(real, imaginary)
+
+    def constant(self, values: Tensor) -> Tensor:
+        return values.detach()
+
+    def arange(self, length: int, like: Tensor) -> Tensor:
+        return torch.arange(length, device=like.device)
+
+    def zeros(self, shape: Sequence[int], dtype: torch.dtype, like: Tensor) -> Tensor:
+        return like.new_zeros(shape, dtype=dtype)
+
+    def empty_like(self, values: Tensor) -> Tensor:
+        return values.new_empty(values.shape)
+
+    def contiguous(self, values: Tensor) -> Tensor:
+        return values.contiguous()
+
+    def may_overwrite(self) -> bool:
+        return not torch.is_grad_enabled()
+
+    def zero_where(self, mask: Tensor, values: Tensor, overwrite: bool = False) -> Tensor:
+        return values.masked_fill_(mask, 0) if overwrite else values.masked_fill(mask, 0)
+
+    def ties(self, extremes: Tensor, values: Tensor, overwrite: bool = False) -> Tensor:
+        # Comparing in place is several times as fast as making bools.
+        marks, values = extremes if overwrite else extremes.clone(), values.detach()
+        for tile in self.position_tiles(marks) if marks.dim() == 3 else [...]:
+            marks[tile].eq_(values[tile]).add_(values[tile].clone().ne_(values[tile]))
+        return marks
+
+    def grouped(self, ids: Tensor, count: int) -> Tensor:
+        return plans.plan(ids, count, "drop", "Plan")[0]
+
+    def run_opaque(self, step: Function, *arguments: Any) -> Any:
+        # It runs in the open while autograd records it for a higher derivative.
+        if torch.is_grad_enabled():
+            return step(self, *arguments)
+        return _OPAQUE[step.__name__](*arguments)
+
+
+TOOLS = TorchToolkit()
+
+
+def _opaque(name: str, signature: str, fake: Function) -> tuple[str, Operator]:
+    return name, Operator(name + signature, partial(OPAQUE_STEPS[name], TOOLS), fake)
+
+
+def _like_first(first: Tensor, *_rest: object) -> Tensor:
+    return first.new_empty(first.shape)
+
+
+def _like_x_and_start(x: Tensor, _grad: Tensor, start: Tensor | None, *_rest: object) -> Any:
+    return x.new_empty(x.shape), x.new_empty((0,) if start is None else start.shape)
+
+
+_RUNS = "int axis, bool reverse, Tensor? segments"
+_OPAQUE = dict(
+    [
+        _opaque("share", "(Tensor values, Tensor counts) -> Tensor", _like_first),
+        _opaque(
+            "fold_backward",
+            "(Tensor x, Tensor grad, Tensor? start, Tensor ids, SymInt num_segments, bool planned,"
+            " Tensor? rows, str name, float correction) -> (Tensor, Tensor)",
+            _like_x_and_start,
+        ),
+        _opaque(
+            "cumulative_backward",
+            f"(Tensor x, Tensor grad, str reduce, bool exclusive, {_RUNS}) -> Tensor",
+            _like_first,
+        ),
+        _opaque(
+            "decay_backward",
+            f"(Tensor x, Tensor grad_h, Tensor decay, {_RUNS}) -> Tensor",
+            lambda x, _grad_h, decay, *_: x.new_empty(decay.shape),
+        ),
+    ]
+)
+
+for _name, _rule in RULES.items():
+    getattr(operators, _name).differentiate(_rule, TOOLS)

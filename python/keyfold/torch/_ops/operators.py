@@ -1,0 +1,108 @@
+"""The operators under `torch.ops.keyfold`: each is a schema, a kernel and a shape rule.
+
+Where `planned` is set, `ids` are a Plan's keys.
+"""
+
+from typing import Any
+
+from torch import Tensor
+
+from ... import _core
+from . import shapes
+from .library import Function, Operator
+from .plans import native_plan, plan_part
+
+__all__ = ["plan_part"]  # The derivative rules expect it among the operators.
+
+_SEGMENTS = "Tensor x, Tensor ids, SymInt? num_segments, bool planned"
+
+
+def _with_plans(kernel: Function) -> Function:
+    def run(x: Tensor, ids: Tensor, num_segments: int, planned: bool, *options: Any) -> Tensor:
+        grouped = native_plan(ids, num_segments) if planned else ids
+        return kernel(x, grouped, num_segments, *options)
+
+    return run
+
+
+def _kernel(name: str, takes_out: bool = False) -> Function:
+    # PyTorch never releases a kernel, so it gets a Python function and not the extension's own.
+    out = (None,) if takes_out else ()
+    return lambda *arguments: getattr(_core, name)(*arguments, *out)
+
+
+def _unsorted_segment(x: Tensor, ids: Any, num_segments: int, reduce: str) -> Tensor:
+    return getattr(_core, f"unsorted_segment_{reduce}")(x, ids, num_segments)
+
+
+segment_reduce = Operator(
+    f"segment_reduce({_SEGMENTS}, str reduce, int axis, Tensor? rows, Tensor? weights,"
+    " Scalar? fill, ScalarType? dtype, str invalid) -> Tensor",
+    _with_plans(_kernel("segment_reduce", takes_out=True)),
+    shapes.segment_reduce,
+)
+unsorted_segment = Operator(
+    f"unsorted_segment({_SEGMENTS}, str reduce) -> Tensor",
+    _with_plans(_unsorted_segment),
+    shapes.unsorted_segment,
+)
+segment_softmax = Operator(
+    f"segment_softmax({_SEGMENTS}, int axis, str invalid) -> Tensor",
+    _with_plans(_kernel("segment_softmax")),
+    shapes.segment_softmax,
+)
+segment_var = Operator(
+    f"segment_var({_SEGMENTS}, int axis, float correction, str invalid) -> Tensor",
+    _with_plans(_kernel("segment_var")),
+    shapes.segment_var,
+)
+scatter_nd = Operator(
+    "scatter_nd(Tensor data, Tensor indices, Tensor updates, str reduce, str invalid) -> Tensor",
+    _kernel("scatter_nd", takes_out=True),
+    shapes.scatter_nd,
+)
+scatter_elements = Operator(
+    "scatter_elements(Tensor data, Tensor indices, Tensor updates, str reduce, int axis,"
+    " str invalid) -> Tensor",
+    _kernel("scatter_elements", takes_out=True),
+    shapes.scatter_elements,
+)
+gather_nd = Operator(
+    "gather_nd(Tensor data, Tensor indices, int batch_dims, str invalid) -> Tensor",
+    _kernel("gather_nd"),
+    shapes.gather_nd,
+)
+gather_elements = Operator(
+    "gather_elements(Tensor data, Tensor indices, int axis, str invalid) -> Tensor",
+    _kernel("gather_elements"),
+    shapes.gather_elements,
+)
+int_bincount = Operator(
+    "int_bincount(Tensor x, SymInt low, SymInt high, ScalarType? dtype, str invalid) -> Tensor",
+    _kernel("int_bincount"),
+    shapes.int_bincount,
+)
+bincount = Operator(
+    "bincount(Tensor x, Tensor? weights, SymInt minlength, int? axis) -> Tensor",
+    _kernel("bincount", takes_out=True),
+    shapes.bincount,
+)
+cumulative = Operator(
+    "cumulative(Tensor x, str reduce, int axis, bool exclusive, bool reverse, Tensor? segments,"
+    " Tensor? decay, ScalarType? dtype) -> Tensor",
+    _kernel("cumulative", takes_out=True),
+    shapes.cumulative,
+)
+
+# These three serve the gradients; src/ops/primitives.h describes them.
+take = Operator("take(Tensor values, Tensor ids, int axis) -> Tensor", _kernel("take"), shapes.take)
+dot = Operator(
+    "dot(Tensor a, Tensor a_ids, Tensor b, Tensor? b_ids, ScalarType dtype) -> Tensor",
+    _kernel("dot"),
+    shapes.dot,
+)
+locate = Operator(
+    "locate(Tensor indices, SymInt[] limits, SymInt[] scales, SymInt[] position_scales) -> Tensor",
+    _kernel("locate"),
+    shapes.locate,
+)

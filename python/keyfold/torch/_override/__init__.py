@@ -1,0 +1,1 @@
+"""keyfold's kernels in the place of PyTorch's own."""

@@ -1,0 +1,39 @@
+"""Every private name of PyTorch's that keyfold uses. A missing one says so when it is used."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch.autograd import forward_ad
+
+
+def _find(path: str, use: Callable[..., Any] | None = None) -> Any:
+    """Return the function of that name, or `use` if it is given and the name exists."""
+    try:
+        found = operator.attrgetter(path)(torch)
+    except AttributeError:
+
+        def refuse(*_arguments: Any) -> NoReturn:
+            raise ImportError(
+                f"keyfold needs torch.{path}, which PyTorch {torch.__version__} does not have;"
+                " install a newer keyfold, or the PyTorch that keyfold's docs/torch.md names"
+            )
+
+        return refuse
+    return use or found
+
+
+is_any_autocast_enabled = _find("_C._is_any_autocast_enabled")
+count_dispatch_modes = _find("_C._len_torch_dispatch_stack")
+are_transforms_active = _find("_C._are_functorch_transforms_active")
+is_jit_tracing = _find("_C._is_tracing")
+is_in_forward_mode = _find(
+    "autograd.forward_ad._current_level", lambda: forward_ad._current_level >= 0
+)
+has_storage = _find("_C._has_storage")
+is_zero_tensor = _find("Tensor._is_zerotensor")
+check = _find("_check")
+sparse_indices = _find("Tensor._indices")
+sparse_values = _find("Tensor._values")
+destroy_library = _find("library.Library._destroy")

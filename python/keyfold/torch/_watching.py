@@ -1,0 +1,39 @@
+"""Whether PyTorch has to see a call. Dynamo traces these functions."""
+
+import torch
+from torch import Tensor
+
+from . import _private
+
+
+def needs_torch(arrays: tuple[object, ...]) -> bool:
+    """Tell whether it has to differentiate, trace or cast a call on these arrays."""
+    tensors = [array for array in arrays if isinstance(array, Tensor)]
+    return bool(tensors) and (is_recorded(tensors) or needs_dispatcher(tensors))
+
+
+def is_recorded(tensors: list[Tensor]) -> bool:
+    return bool(torch.is_grad_enabled() and [each for each in tensors if each.requires_grad])
+
+
+def needs_dispatcher(tensors: list[Tensor]) -> bool:
+    """Tell whether something is intercepting operators, or a tensor has no plain data to read."""
+    if _is_watching():
+        return True
+    for tensor in tensors:
+        if tensor.is_meta or _private.is_zero_tensor(tensor) or not _private.has_storage(tensor):
+            return True
+        if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+            return True
+    return False
+
+
+def _is_watching() -> bool:
+    return bool(
+        torch.compiler.is_compiling()
+        or _private.is_any_autocast_enabled()
+        or _private.count_dispatch_modes()
+        or _private.are_transforms_active()
+        or _private.is_jit_tracing()
+        or _private.is_in_forward_mode()
+    )

@@ -1,0 +1,60 @@
+// Which strategy folds a problem. These functions read nothing but their arguments and tuning.h.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <optional>
+#include <string_view>
+
+#include "cpu/keys/sample.h"
+#include "cpu/runtime/machine.h"
+
+namespace keyfold::cpu {
+
+/// All give the same bits. Those from Serial to KeyRanges are in table_strategies.h.
+enum class Strategy : uint8_t { Grouped, Serial, Windows, Merge, Shares, KeyRanges, Elementwise };
+
+inline constexpr std::array<std::string_view, 7> kStrategyNames = {
+    "grouped", "serial", "windows", "merge", "shares", "key ranges", "elementwise"};
+
+constexpr std::string_view name(Strategy strategy) {
+  return kStrategyNames.at(static_cast<size_t>(strategy));
+}
+
+struct FoldProblem {
+  int64_t ids = 0;
+  int64_t keys = 0;
+  int64_t row_bytes = 0;    ///< Of accumulators.
+  bool is_planned = false;  ///< The groups exist already.
+  bool fits_table = false;  ///< The ids are at hand, and a kernel of table_cells.h does the job.
+  bool counts = true;       ///< That kernel counts each key's values, as the order may need.
+  bool averages = false;
+  bool out_is_new = false;
+  bool folds_in_place = false;  ///< The result's rows can serve as the table.
+  int64_t element_lines = 0;    ///< As in elements.h; 0 if that loop cannot do the job.
+  /// Strategies that began, and found that the ids were not as they hoped.
+  std::bitset<kStrategyNames.size()> declined;
+};
+
+struct FoldChoice {
+  Strategy strategy = Strategy::Grouped;
+  // The rest is for strategies with a table.
+  int workers = 1;
+  bool prefetches_cells = false;
+  int64_t window_keys = 0;
+  int64_t most_deferred = 0;
+};
+
+/// How many keys choose_fold needs to see.
+int64_t sample_size(const FoldProblem& problem, const Machine& machine);
+
+FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample, const Machine& machine);
+
+/// That strategy on every thread, whatever it costs, or nothing if it cannot run.
+std::optional<FoldChoice> insist_on(Strategy strategy, const FoldProblem& problem,
+                                    const KeySample& sample, const Machine& machine);
+
+/// Whether a scatter of `lines` vectors of indices is best done by elements.h.
+bool suits_element_loop(int64_t lines, int64_t length);
+
+}  // namespace keyfold::cpu

@@ -1,0 +1,134 @@
+// The fold's entry: describe the problem, ask choose.h for a strategy, and run it.
+#include "cpu/fold/fold.h"
+
+#include "core/arrays/layout.h"
+#include "cpu/fold/elements.h"
+#include "cpu/fold/grouped.h"
+#include "cpu/fold/table_strategies.h"
+#include "cpu/kernels.h"
+#include "cpu/tuning.h"
+
+namespace keyfold::cpu {
+namespace {
+
+thread_local std::optional<Strategy> forced;
+thread_local Strategy last = Strategy::Grouped;
+
+class FoldRunner {
+ public:
+  FoldRunner(const Fold& fold, Keys keys)
+      : fold_(fold),
+        keys_(keys),
+        groups_(keys.as<Groups>()),
+        elements_(fold.start.has_storage() && has_element_loop(fold.out.dtype())
+                      ? find_elements(keys, fold.values, fold.out)
+                      : std::nullopt),
+        out_is_zero_(fold.out_is_new && !fold.start.has_storage() &&
+                     allocates_zeros(fold.out.size() * itemsize(fold.out.dtype()))),
+        problem_(describe()) {}
+
+  Strategy run() {
+    for (;;) {
+      const FoldChoice choice = choose();
+      if (attempt(choice)) return choice.strategy;
+      problem_.declined.set(static_cast<size_t>(choice.strategy));
+    }
+  }
+
+ private:
+  CellKernel kernel(bool prefetches_cells) const {
+    return cell_kernel(fold_.combine, fold_.accumulator, fold_.out.shape()[2], prefetches_cells);
+  }
+
+  FoldProblem describe() const {
+    const Shape& shape = fold_.out.shape();
+    const bool takes_values_as_they_are = !fold_.rows.has_storage() &&
+                                          !fold_.weights.has_storage() &&
+                                          fold_.term == Term::Value && fold_.finish == Finish::None;
+    const bool has_ids = groups_ == nullptr || groups_->position_keys.has_storage();
+    const CellKernel cells =
+        takes_values_as_they_are && has_ids && shape[0] == 1 && fold_.out.size() > 0 ? kernel(false)
+                                                                                     : CellKernel();
+    return {.ids = fold_.rows.has_storage() ? fold_.rows.size() : fold_.values.shape()[1],
+            .keys = shape[1],
+            .row_bytes = shape[2] * itemsize(fold_.accumulator),
+            .is_planned = groups_ != nullptr,
+            .fits_table = cells.run != nullptr,
+            .counts = cells.counts,
+            .averages = fold_.averages,
+            .out_is_new = fold_.out_is_new,
+            .folds_in_place = can_fold_in_place(fold_),
+            .element_lines = elements_ ? elements_->lines() : 0};
+  }
+
+  /// Tuples are located only if a strategy asks, which the elementwise loop does not.
+  const Ids& ids() {
+    if (const Ids* given = keys_.as<Ids>()) return *given;
+    if (!own_ids_) {
+      own_ids_ = groups_ != nullptr
+                     ? Ids{groups_->position_keys, {.limit = problem_.keys, .drop_above = true}}
+                     : backend().ids_of(keys_, problem_.keys);
+    }
+    return *own_ids_;
+  }
+
+  void take_sample(int64_t size) {
+    if (size > sample_.size()) sample_ = KeySample(ids(), size);
+  }
+
+  FoldChoice choose() {
+    const Machine machine = this_machine();
+    if (forced) {
+      if (problem_.fits_table) take_sample(std::min(problem_.ids, tuning::kLargestSample));
+      if (const auto choice = insist_on(*forced, problem_, sample_, machine)) return *choice;
+    }
+    take_sample(sample_size(problem_, machine));
+    return choose_fold(problem_, sample_, machine);
+  }
+
+  /// False if the strategy declines. Nothing that a user sees has changed then.
+  bool attempt(const FoldChoice& choice) {
+    switch (choice.strategy) {
+      case Strategy::Grouped: by_groups(); break;
+      case Strategy::Serial: fold_serially(table_fold(choice)); break;
+      case Strategy::Windows:
+        return try_windows(table_fold(choice), sample_.keys(), choice.window_keys);
+      case Strategy::Merge: fold_and_merge(table_fold(choice)); break;
+      case Strategy::Shares: return try_shares(table_fold(choice), choice.most_deferred);
+      case Strategy::KeyRanges: fold_key_ranges(table_fold(choice), sample_.keys()); break;
+      case Strategy::Elementwise: return elements_ && try_fold_elements(*elements_, fold_);
+    }
+    return true;
+  }
+
+  void by_groups() {
+    const bool absent_keys_are_done = fold_.start.has_storage()
+                                          ? same_view(fold_.start, fold_.out)
+                                          : out_is_zero_ && fold_.fill.is_zero();
+    if (groups_ != nullptr) return fold_grouped(fold_, *groups_, absent_keys_are_done);
+    fold_grouped(fold_, group(ids(), GroupLayout::Any), absent_keys_are_done);
+  }
+
+  TableFold table_fold(const FoldChoice& choice) {
+    return {fold_, ids(), kernel(choice.prefetches_cells), choice.workers, out_is_zero_};
+  }
+
+  const Fold& fold_;
+  Keys keys_;
+  const Groups* groups_;
+  std::optional<Elements> elements_;
+  bool out_is_zero_;
+  FoldProblem problem_;
+  std::optional<Ids> own_ids_;
+  KeySample sample_;
+};
+
+}  // namespace
+
+void fold(const Fold& fold, Keys keys) { last = FoldRunner(fold, keys).run(); }
+
+void force_strategy(std::optional<Strategy> strategy) { forced = strategy; }
+
+Strategy last_strategy() { return last; }
+
+}  // namespace keyfold::cpu

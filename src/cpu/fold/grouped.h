@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace keyfold::cpu {
+
+/// With `skips_absent`, the rows of keys that do not occur are left as they are.
+void fold_grouped(const Fold& fold, const Groups& groups, bool skips_absent);
+
+}  // namespace keyfold::cpu

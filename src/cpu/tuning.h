@@ -1,0 +1,82 @@
+// The numbers that decide which algorithm the CPU runs, and on how many workers. None changes a
+// bit of any result. They were fitted on two cores. Sizes of tiles and prefetch distances belong to
+// one loop each, and stand beside it.
+#pragma once
+
+#include <cstdint>
+
+namespace keyfold::cpu::tuning {
+
+// Grains: the least work for which a worker is worth waking.
+
+inline constexpr int64_t kIdsPerWorker = 16 << 10;  ///< In a simple pass over ids.
+inline constexpr int64_t kRowBytesPerWorker = 128 << 10;
+inline constexpr int64_t kRowOverheadBytes = 16;  ///< What finding a row costs, in bytes moved.
+inline constexpr int64_t kTableUpdatesPerWorker = 32 << 10;
+inline constexpr int64_t kBytesPerTableUpdate = 16;  ///< A wider row counts as several updates.
+inline constexpr int64_t kAssignmentsPerWorker = 64 << 10;
+inline constexpr int64_t kCopiedBytesPerWorker = 256 << 10;
+inline constexpr int64_t kProductsPerWorker = 32 << 10;
+inline constexpr int64_t kPrefixElementsPerWorker = 32 << 10;
+inline constexpr int64_t kScanElementsPerWorker = 128 << 10;
+
+// More tasks balance better; fewer keep two workers from faulting in the same huge page.
+
+inline constexpr int64_t kGroupTasksPerWorker = 8;
+inline constexpr int64_t kWindowTasksPerWorker = 4;
+
+// The sample. One key of it costs as much as folding tens of values.
+
+inline constexpr int64_t kFewestIdsToSample = 16 << 10;  ///< On one worker.
+inline constexpr int64_t kIdsPerSampledKey = 128;
+inline constexpr int64_t kLargestSample = 512;
+/// A key is dominant if it has this many times a worker's fair share of the ids...
+inline constexpr double kDominantShares = 1.5;
+/// ...and at least this part of them all.
+inline constexpr double kLeastDominantPart = 0.25;
+/// Ids are skewed if this part of the sample repeats another of its keys.
+inline constexpr double kSkewedPart = 0.25;
+
+// Tables against groups.
+
+/// Wider rows fill their cache lines, so gathering them by group wastes little.
+inline constexpr int64_t kWidestTableRowBytes = 512;
+/// Up to this size, a table wins even where it misses the caches.
+inline constexpr int64_t kNarrowRowBytes = 64;
+/// With more keys for each id, a dense table or list of groups is mostly empty.
+inline constexpr int64_t kMostKeysPerId = 8;
+/// The most bytes for each id in a table that only repeats the result.
+inline constexpr int64_t kSpareTableBytesPerId = 16;
+/// Sorted ids are faster as groups once the average segment is this long.
+inline constexpr int64_t kLongRun = 16;
+
+// Sizes relative to the second-level cache.
+
+inline constexpr double kLargeTableInL2 = 0.25;  ///< A larger table's cells are prefetched.
+inline constexpr double kWindowInL2 = 0.125;
+inline constexpr double kCachedInputInL2 = 2;  ///< A Plan's gather from less is cheap.
+/// However large the caches, a worker's cells count as cached only up to this size.
+inline constexpr int64_t kMostCachedBytesPerWorker = 2 << 20;
+inline constexpr int64_t kIdsPerReusedCell = 8;
+
+// Splitting the input costs work for each key and worker: a merge, or up to a block deferred.
+
+inline constexpr int64_t kIdsPerExtraValue = 8;
+inline constexpr int64_t kIdsPerMergedValueIfDominated = 2;
+/// A deferred value costs several that are not. Wide rows group so cheaply that fewer may be.
+inline constexpr double kMostDeferredNarrowRows = 0.5;
+inline constexpr double kMostDeferredWideRows = 0.2;
+
+// The elementwise loop.
+
+/// Workers that share rows get at least this many columns each, so that they share few lines.
+inline constexpr int64_t kElementColumnsPerWorker = 32;
+/// Counting takes a byte for each element of data, which is not worth it for far fewer updates.
+inline constexpr int64_t kMostDataPerUpdate = 16;
+
+// Sorting and counting.
+
+inline constexpr int kSinglePassKeyBits = 16;  ///< Up to here, each key is a bucket of its own.
+inline constexpr int64_t kMostBinsToCopy = 1024;
+
+}  // namespace keyfold::cpu::tuning

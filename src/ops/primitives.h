@@ -1,0 +1,30 @@
+// Private operators, of which the package builds gradients and distributed reductions. In all of
+// them, an index out of range is dropped.
+#pragma once
+
+#include <optional>
+
+#include "core/reductions/terms.h"
+#include "keyfold/tensor.h"
+
+namespace keyfold {
+
+/// Element (i, h) is the dot product of a[:, a_ids[i], h, :] and b[:, b_ids[i], h, :], in the
+/// order of core/reductions/dot.h. Absent `b_ids` count up from 0.
+KEYFOLD_API Tensor dot(const Tensor& a, const Tensor& a_ids, const Tensor& b,
+                       const std::optional<Tensor>& b_ids, DType accumulator);
+
+/// The slices of `values` along `axis` that a vector of ids names. No id wraps.
+KEYFOLD_API Tensor take(const Tensor& values, const Tensor& ids, int64_t axis);
+
+/// The keys of index tuples, as `Tuples` in core/arrays/keys.h defines them. A negative entry
+/// wraps.
+KEYFOLD_API Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
+                          const Shape& position_scales);
+
+/// finish(term(x, center), center) for each element. `x` is Float32 or Float64, and `center`, which
+/// is needed if either function takes one, has its shape and type.
+KEYFOLD_API Tensor evaluate_each(Term term, Finish finish, const Tensor& x,
+                                 const std::optional<Tensor>& center);
+
+}  // namespace keyfold
