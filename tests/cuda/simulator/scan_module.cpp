@@ -37,8 +37,8 @@ GeneratedKernel compile(const std::string& source) {
   std::string name = fs::temp_directory_path() / "keyfold-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) violation("no temporary folder for a generated kernel");
   const fs::path folder = name;
-  fs::create_directory(folder / "core");
   for (const auto& header : keyfold::cuda::core_headers()) {
+    fs::create_directories((folder / header.name).parent_path());
     std::ofstream(folder / header.name) << header.text;
   }
   std::ofstream(folder / "scan.cpp") << kBefore << source << kAfter;

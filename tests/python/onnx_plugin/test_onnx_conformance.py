@@ -8,6 +8,7 @@ import pytest
 from onnx.backend.test.case import node as node_cases
 
 import keyfold as kf
+from keyfold import _core
 from keyfold.onnx import _reference
 from onnx_models import assert_same, options, reasons, run_reference
 
@@ -58,14 +59,16 @@ def test_session(case, tmp_path):
 
 @each_case
 def test_reference(case, monkeypatch):
-    name = FUNCTIONS[case.model.graph.node[0].op_type]
-    calls = []
+    is_mean = "_mean" in case.name
+    name = "scatter_mean" if is_mean else FUNCTIONS[case.model.graph.node[0].op_type]
+    owner = _core if is_mean else _reference
+    function, calls = getattr(owner, name), []
 
     def watched(*args, **kwargs):
         calls.append(name)
-        return getattr(kf, name)(*args, **kwargs)
+        return function(*args, **kwargs)
 
-    monkeypatch.setattr(_reference, name, watched)
+    monkeypatch.setattr(owner, name, watched)
     for feeds, expected in data_sets(case):
         assert_same(run_reference(case.model, feeds), expected, 1e-6)
     assert calls
