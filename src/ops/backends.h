@@ -17,8 +17,8 @@ KEYFOLD_API void wait_for_stream(int gpu);
 /// For tests; users set KEYFOLD_ISA. Throws ValueError for a name that is not supported.
 KEYFOLD_API void select_isa(std::string_view name);
 
-/// For tests and tuning: this thread's folds on the CPU use that strategy, and every thread,
-/// wherever it can run. An empty name ends that.
+/// For tests and tuning: this thread's folds on the CPU use that strategy wherever it can run,
+/// and one with a table uses every thread. An empty name ends that.
 KEYFOLD_API void force_strategy(std::string_view name);
 
 /// The strategy that did this thread's last fold on the CPU.

@@ -4,6 +4,7 @@ import pytest
 
 import digests
 import keyfold as kf
+from keyfold import _core
 from reference import COMPLEXES, DTYPES, FLOATS
 
 
@@ -16,6 +17,23 @@ def test_small_results(ops, isa, dtype):
 def test_large_results(threads):
     kf.set_num_threads(threads)
     digests.assert_recorded("large", digests.large_results(kf))
+
+
+@pytest.mark.parametrize(
+    "strategy", ["grouped", "serial", "windows", "merge", "shares", "key ranges", "elementwise"]
+)
+def test_large_results_with_each_strategy(force_strategy, strategy):
+    kf.set_num_threads(5)
+    force_strategy(strategy)
+    ran = set()
+
+    def watched():
+        for named_result in digests.large_results(kf):
+            ran.add(_core.last_strategy())
+            yield named_result
+
+    digests.assert_recorded("large", watched())
+    assert strategy in ran
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, *COMPLEXES], ids=str)

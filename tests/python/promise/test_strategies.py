@@ -1,10 +1,16 @@
-"""Each way in which the CPU streams rows into a table, against the plain reference."""
+"""The CPU's fold strategies on many types, widths and ids, against the plain reference.
+
+tests/cpp/strategy_test.cpp varies the number of workers, and choose_test.cpp pins the choice.
+"""
+
+import itertools
 
 import numpy as np
 import pytest
 
 import keyfold as kf
 import reference
+from keyfold import _core
 from reference import assert_same, bfloat16, random_values
 
 THREADS = (1, 2, 5)
@@ -41,6 +47,42 @@ def test_unsorted_rows(dtype, width, segments, exponent):
     ids = zipf_ids(rng, 1100000 // (width + 3), segments, exponent)
     ids[rng.random(len(ids)) < 0.01 * (width % 2)] = -1
     check(random_values(rng, (len(ids), width), dtype), ids, segments, ["mean", "max"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, bfloat16], ids=str)
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 9, 17, 33])
+@pytest.mark.parametrize("strategy", ["grouped", "serial", "shares", "key ranges"])
+def test_forced_strategies_with_dropped_ids(isa, force_strategy, dtype, width, strategy):
+    rng = np.random.default_rng(width)
+    ids = zipf_ids(rng, 6000, 200, 1.3)
+    ids[rng.random(len(ids)) < 0.01] = -1
+    x = random_values(rng, (len(ids), width), dtype)
+    expected = reference.segment_reduce(x, ids, 200, "mean")
+    force_strategy(strategy)
+    kf.set_num_threads(3)
+    for given in (ids, kf.Plan(ids, 200, invalid="drop")):
+        assert_same(kf.segment_reduce(x, given, 200, "mean", invalid="drop"), expected)
+        assert _core.last_strategy() == strategy
+
+
+@pytest.mark.parametrize("shape", [(9, 5), (1, 7, 1), (3, 1, 4), (2, 3, 4, 5), (4, 4, 4)])
+def test_the_element_loop_with_indices_smaller_than_the_data(shape):
+    rng = np.random.default_rng(len(shape))
+    data = random_values(rng, shape, np.float32)
+    for axis, shortened in itertools.product(range(len(shape)), repeat=2):
+        index_shape = [
+            max(size - 1, 1) if each == shortened else size for each, size in enumerate(shape)
+        ]
+        indices = rng.integers(-shape[axis], shape[axis], index_shape)
+        updates = random_values(rng, index_shape, np.float32)
+        places = list(np.indices(index_shape))
+        places[axis] = indices
+        expected = data.copy()
+        np.add.at(expected, tuple(places), updates)
+        assert_same(kf.scatter_elements(data, indices, updates, "add", axis=axis), expected)
+        if shortened == axis:
+            assert _core.last_strategy() == "elementwise"
+        assert_same(kf.gather_elements(data, indices, axis=axis), data[tuple(places)])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=str)
