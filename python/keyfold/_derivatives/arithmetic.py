@@ -41,6 +41,7 @@ def share(tools: Toolkit, values: Array, counts: Array) -> Array:
     """Divide by counts that broadcast. A count of 0 acts as 1, since nothing takes that share."""
     real = tools.xp.real(values)
     divisors = tools.astype(tools.xp.clip(counts, 1, None), real.dtype)
+    shares = tools.divide(real, divisors)
     if tools.is_complex(values.dtype):
-        return tools.contiguous(tools.complex(real / divisors, tools.xp.imag(values) / divisors))
-    return tools.contiguous(values / divisors)
+        shares = tools.complex(shares, tools.divide(tools.xp.imag(values), divisors))
+    return tools.contiguous(shares)

@@ -71,7 +71,9 @@ def _variance(correction: float, segments: Segments, x: Array, grad: Array, _sta
     sizes = tools.astype(segments.sizes, tools.xp.float64)
     divisors = tools.astype(sizes - correction, x.dtype)[:, None]
     undefined = divisors <= 0
-    scale = tools.zero_where(undefined, 2 * grad / tools.xp.where(undefined, 1, divisors))
+    scale = tools.zero_where(
+        undefined, tools.divide(2 * grad, tools.xp.where(undefined, 1, divisors))
+    )
     deviations = segments.spread(-segments.fold(x, "mean"))
     deviations += x
     return segments.scale(segments.without_dropped(deviations), scale), None

@@ -85,6 +85,10 @@ class Toolkit(abc.ABC):
     @abc.abstractmethod
     def zeros(self, shape: Sequence[int], dtype: DType, like: Array) -> Array: ...
 
+    def divide(self, values: Array, divisors: Array) -> Array:
+        """Round once. XLA would multiply by the reciprocal of divisors that broadcast."""
+        return values / divisors
+
     def assign(self, target: Array, index: Any, values: Array) -> Array:
         """Return `target` with those values at `index`. It may be overwritten."""
         target[index] = values
