@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 def run(package, *arguments):
     if not importlib.util.find_spec(package):
         pytest.skip(f"needs {package}")
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "2"}
     done = subprocess.run(
         [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
     )
@@ -24,11 +24,13 @@ def run(package, *arguments):
 
 
 def test_two_trainings_give_identical_weights():
-    first, second = re.findall(
-        r"weights (\w{16}), accuracy (\d+)%", run("torch_geometric", EXAMPLES / "train_twice.py")
-    )
+    output = run("torch_geometric", EXAMPLES / "train_twice.py")
+    *stock, first, second = re.findall(r"weights (\w{16}), AUC ([\d.]+)", output)
     assert first == second
-    assert int(first[1]) > 60  # Guessing gets about 25%.
+    assert float(first[1]) > 0.8  # Guessing gets 0.5.
+    # The control. PyTorch's threads race, but may happen to repeat themselves on a busy machine.
+    # Each node has more than a block of pairs, so only keyfold's order gives these weights.
+    assert len(stock) == 2 and first not in stock
 
 
 def test_torchrun_gives_equal_digests_on_one_process_and_three():
