@@ -4,6 +4,7 @@ project(keyfold VERSION 0.1.0 LANGUAGES CXX)
 option(KEYFOLD_PYTHON "Build the Python extension" OFF)
 option(KEYFOLD_TESTS "Build the C++ tests" OFF)
 option(KEYFOLD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(KEYFOLD_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(KEYFOLD_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)

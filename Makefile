@@ -20,7 +20,7 @@ CPP_FILES = $(shell find include src python tests examples \
 pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
 install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev $(call pip_options,$(1))
 
-.PHONY: install test-build test demo bench sanitize-build sanitize fuzz lint format \
+.PHONY: install test-build test demo bench sanitize-build sanitize races fuzz lint format \
   stress test-paddle wheel source-installs consumer clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
@@ -53,16 +53,24 @@ sanitize-build: .venv/created
 sanitize: sanitize-build  ## The C++ tests and a short fuzzing run, under AddressSanitizer and UBSan
 	ctest --preset sanitize -j $(JOBS)
 
+# ThreadSanitizer's memory layout does not allow for the address randomisation of newer kernels.
+races: .venv/created  ## The C++ tests under ThreadSanitizer
+	@$(SYSTEM) clang libclang-rt-dev libomp-dev libgtest-dev
+	cmake --preset races --log-level=WARNING
+	cmake --build --preset races -- --quiet
+	setarch -R ctest --preset races
+
 fuzz: sanitize-build  ## A long fuzzing run
 	mkdir -p build/corpus
 	cd build && sanitize/tests/fuzz/keyfold_fuzz -max_len=256 -max_total_time=$(FUZZ_SECONDS) corpus
 
-lint: .venv/group-build .venv/group-lint  ## clang-format, ruff, mypy and clang-tidy
+lint: .venv/group-build .venv/group-lint  ## clang-format, ruff, mypy, import-linter and clang-tidy
 	@$(SYSTEM) clang clang-format clang-tidy libclang-rt-dev libomp-dev libgtest-dev
 	@clang-format --dry-run -Werror $(CPP_FILES)
 	ruff format --check
 	ruff check
 	mypy
+	PYTHONPATH=python lint-imports --no-cache --no-logo
 	cmake --preset lint --log-level=WARNING
 	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^$(CURDIR)/(src|python|tests|examples)/' \
 	  >build/lint/tidy.log 2>&1 || { grep -v -e '^clang-tidy' -e ' generated.$$' build/lint/tidy.log; exit 1; }

@@ -20,5 +20,8 @@ if(KEYFOLD_SANITIZE)
     # What libFuzzer steers by.
     list(APPEND flags -fsanitize-coverage=inline-8bit-counters,pc-table)
   endif()
+elseif(KEYFOLD_SANITIZE_THREADS)
+  list(APPEND flags -fsanitize=thread)
+  target_link_options(keyfold_options INTERFACE -fsanitize=thread)
 endif()
 target_compile_options(keyfold_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")

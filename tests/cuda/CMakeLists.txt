@@ -24,7 +24,15 @@ target_compile_options(keyfold_gpu_test_objects PUBLIC -O0)
 add_executable(keyfold_simulated_tests ${simulated_only})
 target_link_libraries(keyfold_simulated_tests PRIVATE
   keyfold_gpu_test_objects keyfold_objects keyfold_simulated_objects)
-add_test(NAME keyfold_simulated_tests COMMAND keyfold_simulated_tests)
+add_test(NAME keyfold_simulated_tests COMMAND keyfold_simulated_tests --gtest_filter=-*Nvrtc)
+
+# NVRTC comes with the CUDA toolkit, so only a build without that may skip this test.
+add_test(NAME keyfold_nvrtc_test COMMAND keyfold_simulated_tests --gtest_filter=*Nvrtc)
+if(keyfold_with_cuda)
+  set_tests_properties(keyfold_nvrtc_test PROPERTIES FAIL_REGULAR_EXPRESSION "not installed")
+else()
+  set_tests_properties(keyfold_nvrtc_test PROPERTIES SKIP_REGULAR_EXPRESSION "not installed")
+endif()
 
 if(keyfold_with_cuda)
   add_executable(keyfold_gpu_tests)

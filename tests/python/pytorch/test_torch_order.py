@@ -133,3 +133,14 @@ def test_calls_without_gradients_skip_the_adapter():
 def test_numpy_calls_never_import_torch():
     script = "import keyfold, sys; keyfold.cumsum([1]); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_pytorch_without_a_private_name_gets_a_clear_error():
+    script = """
+import torch, keyfold
+del torch._C._is_any_autocast_enabled
+keyfold.cumsum(torch.ones(2))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ImportError: keyfold needs torch._C._is_any_autocast_enabled" in done.stderr
+    assert torch.__version__ in done.stderr

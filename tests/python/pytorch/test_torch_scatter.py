@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
-ts = pytest.importorskip("keyfold.compat.torch_scatter")
+ts = importlib.import_module("keyfold.compat.torch_scatter")
 
 
 @pytest.fixture(autouse=True)
