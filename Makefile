@@ -21,7 +21,7 @@ pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
 install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev $(call pip_options,$(1))
 
 .PHONY: install test-build test demo bench sanitize-build sanitize races fuzz lint format \
-  stress test-paddle wheel source-installs consumer clean
+  stress test-paddle record-torch-scatter wheel source-installs consumer clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
 	@echo "Building keyfold; the first time takes a few minutes"
@@ -86,6 +86,10 @@ stress: test-build  ## Sizes past 2^32 elements, and growth at ten times the usu
 
 test-paddle: test-build .venv/group-paddle  ## Printing, byte for byte against Paddle
 	pytest -q -m paddle
+
+record-torch-scatter: .venv/group-test  ## Compiles torch_scatter and stores its answers for the tests
+	FORCE_ONLY_CPU=1 pip install -q --no-build-isolation --no-deps --target build/peers torch_scatter==2.1.2
+	PYTHONPATH=build/peers python tests/python/support/torch_scatter_answers.py
 
 wheel: .venv/group-build .venv/group-ship  ## An sdist and a wheel in dist/, tried in a new environment
 	scripts/wheel.sh $(call pip_options)

@@ -1,4 +1,4 @@
-"""keyfold.compat.torch_scatter against plain loops that follow the original's conventions."""
+"""keyfold.compat.torch_scatter against the original's recorded answers, and plain loops."""
 
 import importlib.util
 import inspect
@@ -11,11 +11,23 @@ import pytest
 
 torch = pytest.importorskip("torch")
 ts = importlib.import_module("keyfold.compat.torch_scatter")
+original = importlib.import_module("torch_scatter_answers")
 
 
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
+
+
+def test_answers_are_the_originals_but_for_the_documented_differences():
+    with np.load(original.RECORDED) as recorded:
+        answers = np.split(recorded["values"], np.cumsum(recorded["sizes"])[:-1])
+    for (name, src, arguments), expected in zip(original.calls(), answers, strict=True):
+        if name == "scatter_std":
+            expected = np.nan_to_num(expected)
+        if name != "scatter_mul" or src.numel():
+            actual = original.answer(ts, name, src, arguments)
+            np.testing.assert_allclose(actual, expected, atol=1e-9, err_msg=f"{name} {arguments}")
 
 
 def members(shape, index, dim, size):
