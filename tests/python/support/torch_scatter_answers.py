@@ -42,14 +42,18 @@ def calls():
         names = ["sum", "mul", "mean", "min", "max"]
         if dtype.is_floating_point and src.numel():
             names += ["std", "logsumexp"]
-            yield "scatter_std", src, dict(index=index, dim=dim, unbiased=False)
-            yield "scatter_softmax", src, dict(index=index, dim=dim)
-            yield "scatter_log_softmax", src, dict(index=index, dim=dim)
+            yield "scatter_std", src, {"index": index, "dim": dim, "unbiased": False}
+            yield "scatter_softmax", src, {"index": index, "dim": dim}
+            yield "scatter_log_softmax", src, {"index": index, "dim": dim}
         for name in names:
-            yield f"scatter_{name}", src, dict(index=index, dim=dim)
-            yield f"scatter_{name}", src, dict(index=index, dim=dim, dim_size=4)
+            yield f"scatter_{name}", src, {"index": index, "dim": dim}
+            yield f"scatter_{name}", src, {"index": index, "dim": dim, "dim_size": 4}
         for name in names[:5]:
-            yield f"scatter_{name}", src, dict(index=index, dim=dim, out=values(out_shape, dtype))
+            yield (
+                f"scatter_{name}",
+                src,
+                {"index": index, "dim": dim, "out": values(out_shape, dtype)},
+            )
 
     for dtype, (shape, pointers) in itertools.product(dtypes, RANGES):
         src, indptr = values(shape, dtype), torch.tensor(pointers)
@@ -57,11 +61,11 @@ def calls():
         # The package's gathers, and so its gradients, do not broadcast a COO index.
         index = index.expand(shape[: index.ndim]).contiguous()
         for name in ("sum", "mean", "min", "max"):
-            yield f"segment_{name}_csr", src, dict(indptr=indptr)
-            yield f"segment_{name}_coo", src, dict(index=index, dim_size=4)
+            yield f"segment_{name}_csr", src, {"indptr": indptr}
+            yield f"segment_{name}_coo", src, {"index": index, "dim_size": 4}
         segments = src.narrow(indptr.ndim - 1, 0, 3)
-        yield "gather_csr", segments, dict(indptr=indptr)
-        yield "gather_coo", segments, dict(index=index)
+        yield "gather_csr", segments, {"indptr": indptr}
+        yield "gather_coo", segments, {"index": index}
 
 
 def answer(module, name, src, arguments):
