@@ -4,12 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ._adapters import Array, adapter_named, adapter_of, is_instance
+from ._adapters import Adapter, Array, adapter_named, adapter_of, is_instance
 from ._adapters.streams import CallStream
 
 
+_ADAPTERS: dict[type, Adapter] = {}
+"""A call asks several times. No compiler reads this module, so it can keep the answers."""
+
+
+def _adapter_of(array: Array) -> Adapter:
+    return _ADAPTERS.get(type(array)) or _ADAPTERS.setdefault(type(array), adapter_of(array))
+
+
 def current_stream(array: Array) -> CallStream | None:
-    return adapter_of(array).stream_for(array)
+    return _adapter_of(array).stream_for(array)
 
 
 def borrow(
@@ -18,7 +26,7 @@ def borrow(
     """Return `value` as a plain NumPy array in native byte order, or as a DLPack capsule."""
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-            return adapter_of(value).lend(value, stream)
+            return _adapter_of(value).lend(value, stream)
         array = np.asarray(value)
     except (AttributeError, BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"{where}: {argument} cannot be read as a dense array: {error}") from error
@@ -35,12 +43,12 @@ def borrow(
 
 def like(model: Array, tensor: Any) -> Array:
     """Return a keyfold Tensor as an array of the model's kind."""
-    return adapter_of(model).adopt(tensor)
+    return _adapter_of(model).adopt(tensor)
 
 
 def open_out(out: Array, where: str) -> Array:
     """Return what the kernel writes to: `out`, or a stand-in that `close_out` copies back."""
-    adapter_of(out).check_out(out, where)
+    _adapter_of(out).check_out(out, where)
     if isinstance(out, np.ndarray):
         if not out.flags.writeable:
             raise ValueError(f"{where}: out is read-only; pass a writable array")
@@ -56,7 +64,7 @@ def open_out(out: Array, where: str) -> Array:
 def close_out(out: Array, written: Any) -> Array:
     if isinstance(out, np.ndarray) and not out.dtype.isnative:
         out[...] = written.numpy()
-    adapter_of(out).mark_written(out)
+    _adapter_of(out).mark_written(out)
     return out
 
 
