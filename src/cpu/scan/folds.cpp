@@ -89,6 +89,7 @@ struct Patch {
                             b + first * nest.depth.strides[2], std::min(span, count - first));
       for (int i = 0; i < kRows * kColumns; ++i) totals[i] = L::apply(totals[i], part.totals[i]);
     }
+    if (nest.checkpoint != nullptr && span == kBlock) nest.checkpoint->pass(count);
   }
 
   HWY_INLINE static Patch of(const Nest& nest, const std::byte* a, const std::byte* b,

@@ -13,12 +13,43 @@ Addresses moved(Addresses addresses, const Offsets& strides, int64_t count) {
   return addresses;
 }
 
-void run_outer(const Instruction& instruction, size_t loops, const Addresses& at) {
-  if (loops == 0) return instruction.kernel(instruction.nest, at[0], at[1], at[2], at[3], at[4]);
+template <class F>
+void for_outer(const Instruction& instruction, size_t loops, const Addresses& at, const F& f) {
+  if (loops == 0) return f(at);
   const Loop& loop = instruction.outer[loops - 1];
   for (int64_t index = 0; index < loop.length; ++index) {
-    run_outer(instruction, loops - 1, moved(at, loop.strides, index));
+    for_outer(instruction, loops - 1, moved(at, loop.strides, index), f);
   }
+}
+
+/// Calls f with the addresses of each of the instruction's nests at that step.
+template <class F>
+void for_each_nest(const Instruction& instruction, int64_t step, const F& f) {
+  for_outer(instruction, instruction.outer.size(),
+            moved(instruction.addresses, instruction.advance, step), f);
+}
+
+/// A fold's terms are cheap, and long pieces keep its operands in the cache.
+constexpr double kTermsPerElement = 16;
+
+double work_of(const Nest& nest) {
+  return static_cast<double>(nest.columns.length) * static_cast<double>(nest.rows.length) *
+         (1 + static_cast<double>(nest.depth.length) / kTermsPerElement);
+}
+
+/// The largest part of a nest that runs between two checks.
+Nest piece_of(const Instruction& instruction) {
+  constexpr int64_t kFewestColumns = 64;
+  Nest piece = instruction.nest;
+  const auto shorten = [&](Loop& loop, int64_t least) {
+    const double part = Checkpoint::kInterval / std::max(work_of(piece), Checkpoint::kInterval);
+    loop.length = std::max(least, static_cast<int64_t>(static_cast<double>(loop.length) * part));
+  };
+  // A fold's rows share what they read. Other rows may read what the one before wrote.
+  if (instruction.is_fold) shorten(piece.columns, kFewestColumns);
+  shorten(piece.rows, 1);
+  shorten(piece.columns, kFewestColumns);
+  return piece;
 }
 
 bool continues(const Loop& inner, const Loop& outer) {
@@ -65,8 +96,35 @@ std::vector<Life> find_lives(const Schedule& schedule, int first_slot, size_t bu
 }  // namespace
 
 void run_with_outer_loops(const Instruction& instruction, int64_t step) {
-  run_outer(instruction, instruction.outer.size(),
-            moved(instruction.addresses, instruction.advance, step));
+  for_each_nest(instruction, step, [&](const Addresses& at) {
+    instruction.kernel(instruction.nest, at[0], at[1], at[2], at[3], at[4]);
+  });
+}
+
+double work_of(const Instruction& instruction) {
+  double work = work_of(instruction.nest);
+  for (const Loop& loop : instruction.outer) work *= static_cast<double>(loop.length);
+  return work;
+}
+
+void run_in_pieces(const Instruction& instruction, int64_t step, Checkpoint& checkpoint) {
+  const Loop& rows = instruction.nest.rows;
+  const Loop& columns = instruction.nest.columns;
+  Nest piece = piece_of(instruction);
+  piece.checkpoint = &checkpoint;
+  const int64_t height = piece.rows.length;
+  const int64_t width = piece.columns.length;
+  for_each_nest(instruction, step, [&](const Addresses& corner) {
+    for (int64_t row = 0; row < rows.length; row += height) {
+      for (int64_t column = 0; column < columns.length; column += width) {
+        piece.rows.length = std::min(height, rows.length - row);
+        piece.columns.length = std::min(width, columns.length - column);
+        const Addresses at = moved(moved(corner, rows.strides, row), columns.strides, column);
+        instruction.kernel(piece, at[0], at[1], at[2], at[3], at[4]);
+        checkpoint.pass(work_of(piece));
+      }
+    }
+  });
 }
 
 Instruction make_instruction(Stage stage, std::span<const Place> places, const Shape& order) {

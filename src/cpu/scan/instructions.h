@@ -54,6 +54,12 @@ Instruction make_instruction(Stage stage, std::span<const Place> places, const S
 
 void run_with_outer_loops(const Instruction& instruction, int64_t step);
 
+/// What one run of it costs, as a Checkpoint counts.
+double work_of(const Instruction& instruction);
+
+/// Does what run_at does, in pieces, and passes the checkpoint after each.
+void run_in_pieces(const Instruction& instruction, int64_t step, Checkpoint& checkpoint);
+
 inline void run_at(const Instruction& instruction, int64_t step) {
   const auto& base = instruction.addresses;
   const Offsets& advance = instruction.advance;

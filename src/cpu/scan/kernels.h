@@ -5,6 +5,7 @@
 
 #include "core/scan/program.h"
 #include "cpu/rows/convert.h"
+#include "cpu/scan/checkpoint.h"
 
 namespace keyfold::cpu::interpreter {
 
@@ -22,8 +23,9 @@ struct Loop {
 struct Nest {
   Loop columns;
   Loop rows;
-  Loop depth;                   ///< What a fold combines.
-  Converter convert = nullptr;  ///< For a copy.
+  Loop depth;                        ///< What a fold combines.
+  Converter convert = nullptr;       ///< For a copy.
+  Checkpoint* checkpoint = nullptr;  ///< For a fold, whose depth cannot be cut from outside.
 };
 
 using Kernel = void (*)(const Nest& nest, std::byte* out, const std::byte* a, const std::byte* b,

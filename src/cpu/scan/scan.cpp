@@ -20,9 +20,10 @@ struct Job {
   std::vector<Tensor> states;
 };
 
-class Worker {
+class alignas(kCacheLine) Worker {
  public:
-  explicit Worker(const Job& job) : job_(job), scan_(job.scan) {}
+  Worker(const Job& job, Checkpoint checkpoint)
+      : job_(job), scan_(job.scan), checkpoint_(checkpoint) {}
 
   /// Takes one tile through steps [first, last).
   void run(int64_t tile, int64_t first, int64_t last) {
@@ -51,21 +52,41 @@ class Worker {
     }
   }
 
-  void run_stage(std::vector<Instruction>& instructions, int64_t steps) const {
+  void run_checked(const Instruction& instruction, int64_t step) {
+    const double work = work_of(instruction);
+    if (work > Checkpoint::kInterval) return run_in_pieces(instruction, step, checkpoint_);
+    run_at(instruction, step);
+    checkpoint_.pass(work);
+  }
+
+  void run_stage(std::vector<Instruction>& instructions, int64_t steps) {
     for (Instruction& instruction : instructions) {
       if (slots_[instruction.slots[0]] == nullptr) continue;
       prepare(instruction, steps);
-      run_at(instruction, steps - 1);
+      run_checked(instruction, steps - 1);
     }
   }
 
-  void run_loop(Schedule& schedule, int64_t steps) const {
+  void run_loop(Schedule& schedule, int64_t steps) {
     std::vector<Instruction>& instructions = schedule.stages[kLoop];
     if (instructions.empty()) return;
-    for (Instruction& instruction : instructions) prepare(instruction, steps);
-    if (schedule.chain.run != nullptr) return schedule.chain.run(schedule.chain, steps);
+    double work = 0;
+    for (Instruction& instruction : instructions) {
+      prepare(instruction, steps);
+      work += work_of(instruction);
+    }
+    const double block_work = work * static_cast<double>(steps);
+    if (schedule.chain.run != nullptr && block_work <= Checkpoint::kInterval) {
+      schedule.chain.run(schedule.chain, steps);
+      return checkpoint_.pass(block_work);
+    }
     for (int64_t step = 0; step < steps; ++step) {
-      for (const Instruction& instruction : instructions) run_at(instruction, step);
+      if (work > Checkpoint::kInterval) {
+        for (const Instruction& instruction : instructions) run_checked(instruction, step);
+      } else {
+        for (const Instruction& instruction : instructions) run_at(instruction, step);
+        checkpoint_.pass(work);
+      }
     }
   }
 
@@ -142,6 +163,7 @@ class Worker {
 
   const Job& job_;
   const Scan& scan_;
+  Checkpoint checkpoint_;
   std::map<PerChannel, Schedule> schedules_;  ///< By the tile's size.
   Scratch<std::byte> scratch_;
   int64_t scratch_bytes_ = -1;
@@ -151,7 +173,8 @@ class Worker {
       sequences_;  ///< Slots that move with the steps, and how far.
 };
 
-void run_round(Job& job, std::vector<Worker>& workers, int64_t first, int64_t steps) {
+void run_round(Job& job, Interruption& interruption, std::vector<Worker>& workers, int64_t first,
+               int64_t steps) {
   for (size_t index = 0; index < job.states.size(); ++index) {
     const Tensor& latest = job.scan.new_states[index].to;
     if (job.states[index].data() != latest.data()) copy(latest, job.states[index]);
@@ -161,9 +184,14 @@ void run_round(Job& job, std::vector<Worker>& workers, int64_t first, int64_t st
   const bool splits_steps = job.states.empty() && tiles < 8 * job.tiling.workers;
   const int64_t parts = splits_steps ? std::min<int64_t>(job.tiling.workers, steps) : 1;
   const auto threads = static_cast<int>(std::min<int64_t>(job.tiling.workers, tiles * parts));
-  parallel_tasks(threads, tiles * parts, [&](int worker, int64_t task) {
-    workers[worker].run(task / parts, first + part_begin(steps, parts, task % parts),
-                        first + part_begin(steps, parts, task % parts + 1));
+  std::atomic<int64_t> next = 0;
+  parallel(threads, [&](int worker) {
+    interruption.run(worker, [&] {
+      for (int64_t task = next++; task < tiles * parts; task = next++) {
+        workers[worker].run(task / parts, first + part_begin(steps, parts, task % parts),
+                            first + part_begin(steps, parts, task % parts + 1));
+      }
+    });
   });
 }
 
@@ -183,10 +211,13 @@ void scan(const Scan& scan) {
   }
   std::vector<interpreter::Worker> workers;
   workers.reserve(job.tiling.workers);
-  for (int worker = 0; worker < job.tiling.workers; ++worker) workers.emplace_back(job);
+  interpreter::Interruption interruption(scan.poll);
+  for (int worker = 0; worker < job.tiling.workers; ++worker) {
+    workers.emplace_back(job, interpreter::Checkpoint(interruption, worker));
+  }
   for (int64_t first = 0; first < scan.steps; first += job.tiling.round_steps) {
-    if (first > 0 && scan.poll) scan.poll();
-    interpreter::run_round(job, workers, first,
+    if (first > 0) interruption.check(0);
+    interpreter::run_round(job, interruption, workers, first,
                            std::min(job.tiling.round_steps, scan.steps - first));
   }
 }

@@ -17,7 +17,7 @@ struct Tiling {
   /// The channel that scratch space has innermost, so that vectors run along it.
   int vector_channel = kNoChannel;
   int64_t block_steps = 1;  ///< How many steps one pass of the schedule takes.
-  int64_t round_steps = 1;  ///< How many run between two polls.
+  int64_t round_steps = 1;  ///< How many all tiles take before any goes on.
   int workers = 1;
 };
 

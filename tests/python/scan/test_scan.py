@@ -12,7 +12,7 @@ import pytest
 import keyfold as kf
 from keyfold import Spec
 from reference import DTYPES, assert_same, random_values
-from scan_reference import assert_same_results, loop
+from scan_reference import assert_same_results, check_fused, loop
 
 
 @pytest.fixture(params=["plain", "fused"])
@@ -203,17 +203,55 @@ def test_body_must_be_callable():
         kf.fuse(3)
 
 
-def test_a_signal_ends_an_endless_scan(wrap):
-    def interrupt(*_):
+def interrupt(body, states, inputs):
+    def handler(*_):
         raise KeyboardInterrupt
 
-    previous = signal.signal(signal.SIGALRM, interrupt)
+    previous = signal.signal(signal.SIGALRM, handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            kf.scan(wrap(lambda s, x: s + x), [np.zeros(64)], [np.broadcast_to(1.0, (10**15, 64))])
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            kf.scan(body, states, inputs)
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+
+
+def test_a_signal_ends_an_endless_scan(wrap):
+    interrupt(wrap(lambda s, x: s + x), [np.zeros(64)], [np.broadcast_to(1.0, (10**15, 64))])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        (lambda x: x.sum(), (10**12,)),
+        (lambda x: x.max(1), (2, 5 * 10**11)),
+        (lambda x: x @ x.T, (1000, 10**6)),
+        (lambda x: (x @ x.T).sum(), (1000, 10**6)),
+    ],
+)
+def test_a_signal_ends_one_endless_step(body, shape, threads):
+    kf.set_num_threads(threads)
+    interrupt(kf.fuse(body), [], [np.broadcast_to(1, (threads, *shape))])
+
+
+def test_a_signal_ends_a_narrow_recurrence_with_an_endless_step():
+    def body(h, x):
+        return np.broadcast_to(h * x, 10**12).max() + h
+
+    interrupt(kf.fuse(body), [0.0], [np.ones(9)])
+
+
+def test_operations_that_run_in_pieces_keep_their_values():
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-9, 9, (1, 1500, 1500)).astype("f"), rng.integers(-9, 9, (1500, 700))
+
+    def body(x):
+        y = x * x.T - x[::-1, ::-1]
+        return y, x @ w.astype("f") + x[0, :700], y[:, :700].ravel()[::-1] + y.ravel()[: 1500 * 700]
+
+    check_fused(body, [], [x])
 
 
 def test_infer_with_unknown_dimensions(wrap):
