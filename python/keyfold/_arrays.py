@@ -7,7 +7,6 @@ import numpy as np
 from ._adapters import Adapter, Array, adapter_named, adapter_of, is_instance
 from ._adapters.streams import CallStream
 
-
 _ADAPTERS: dict[type, Adapter] = {}
 """A call asks several times. No compiler reads this module, so it can keep the answers."""
 

@@ -49,8 +49,8 @@ def scan(
     options = (input_axes, input_reverse, output_axes, output_reverse)
     if not isinstance(body, Fused) or is_compiling():
         return route(*states, *inputs, is_loop=True).scan(body, states, inputs, *options)
-    trace = Trace(body.body, len(states))
-    _infer(trace.record, states, inputs, options)
+    trace = Trace(body.body, states, inputs)
+    _infer(trace.record_for_all_steps, states, inputs, options)
     operators = route(*states, *inputs, *trace.captures, is_loop=True)
     return operators.scan(trace, states, inputs, *options)
 
@@ -58,10 +58,10 @@ def scan(
 def fuse(body: Body) -> Body:
     """Make `scan` run the whole loop natively, with no Python in a step.
 
-    Each `scan` calls `body` once, on stand-ins that record what is done with them: operators,
-    indexing with numbers and slices, and NumPy's functions. Arrays that it reads from outside are
-    used as they are at that call. Anything that cannot be compiled raises a TypeError that names
-    it. Called directly, the result is still `body`.
+    Each `scan` calls `body` on stand-ins that record what is done with them: operators, indexing
+    with numbers and slices, and the methods and functions of the arrays' library. Arrays that it
+    reads from outside are used as they are at that call. Anything that cannot be compiled, a random
+    draw included, raises a TypeError that names it. Called directly, the result is still `body`.
     """
     _check_body("fuse", body)
     return body if isinstance(body, Fused) else Fused(body)
@@ -87,7 +87,7 @@ def infer_scan(
 
     def rule(arguments: list[PlainSpec]) -> list[PlainSpec]:
         if isinstance(body, Fused) or any(shape is None or -1 in shape for shape, _ in arguments):
-            return Trace(body, len(states)).record(arguments)
+            return Trace(body, states, inputs).record(arguments)
         zeros = [np.zeros(shape or (), Spec(shape, dtype).dtype) for shape, dtype in arguments]
         with np.errstate(all="ignore"):
             return _describe_all("result", as_tuple(body(*zeros)))

@@ -1,7 +1,7 @@
 """What keyfold needs of a framework, and how it finds the adapter that provides it."""
 
 from .protocol import Adapter, Array, Grouping
-from .registry import PLAIN, adapter_named, adapter_of, is_compiling, is_instance
+from .registry import PLAIN, adapter_named, adapter_of, is_compiling, is_instance, loaded_adapters
 
 __all__ = [
     "PLAIN",
@@ -12,4 +12,5 @@ __all__ = [
     "adapter_of",
     "is_compiling",
     "is_instance",
+    "loaded_adapters",
 ]

@@ -73,6 +73,20 @@ class Adapter:
         """Tell whether a compiler is reading this code. It cannot follow the extension."""
         return False
 
+    def has_data(self, array: Array) -> bool:
+        """Tell whether the array's values can be read now, without the framework's knowledge."""
+        return True
+
+    # Fused bodies.
+
+    def stand_in(self) -> Any:
+        """Return the StandIn class of keyfold._fuse with this framework's rules, or None."""
+        return None
+
+    def random_state(self) -> object:
+        """Return a value that changes with each draw from the framework's shared generators."""
+        return None
+
     # Plans.
 
     def plan(self, ids: Array, num_segments: int | None, invalid: str) -> "Grouping":

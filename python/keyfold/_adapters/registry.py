@@ -63,9 +63,11 @@ def adapter_named(module: str) -> Adapter:
     return _FRAMEWORKS[module][1]() if module in _FRAMEWORKS else PLAIN
 
 
+def loaded_adapters() -> list[Adapter]:
+    """Return the adapters of the frameworks that the process has imported."""
+    return [adapter_named(module) for module in _FRAMEWORKS if sys.modules.get(module) is not None]
+
+
 def is_compiling() -> bool:
     """Tell whether some framework's compiler is reading this code."""
-    for module in _FRAMEWORKS:
-        if sys.modules.get(module) is not None and adapter_named(module).is_reading_python():
-            return True
-    return False
+    return bool([adapter for adapter in loaded_adapters() if adapter.is_reading_python()])

@@ -1,13 +1,14 @@
 """The record of a body's operations. It feeds the native builder, and promotes no types."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from .. import _core
 from .._arrays import dtype_name
+from .glimpse import Glimpse
 
 PlainShape = Sequence[int] | None
 """-1 is an unknown dimension, and None an unknown rank."""
@@ -49,6 +50,11 @@ class Node:
         self.kind = kind
         """The name of its type."""
 
+    @classmethod
+    def of(cls, node: "Node") -> Self:
+        """Return the same value as an object of this class."""
+        return cls(node.graph, node.number, node.lengths, node.kind)
+
     @property
     def ndim(self) -> int:
         return len(self.known_lengths())
@@ -60,9 +66,10 @@ class Node:
 
 
 class Record(NamedTuple):
-    """An operation by its native name, or "state", "input", "capture" or "constant"."""
+    """A step of the body, for a framework to replay and differentiate."""
 
-    op: str
+    op: str | Callable[..., Any]
+    """A native operation, "state", "input", "capture", "constant", or what `Graph.explain` got."""
     kind: str
     operands: Sequence[int] = ()
     attributes: Any = ()
@@ -70,57 +77,88 @@ class Record(NamedTuple):
 
 
 class Graph:
-    def __init__(self, node_class: type[Node]) -> None:
+    def __init__(self, node_class: type[Node], context: Any = None) -> None:
         self.builder = _core.ProgramBuilder()
+        self.context = context
+        """What the stand-ins of the body's library know of the call."""
         self.records: list[Record] = []
         self.captures: list[Any] = []
+        self.glimpses: list[Glimpse] = []
+        self._native: list[int] = []  # The builder's value for each record.
         # It holds no nodes: they point back here, and a cycle would keep the arrays alive.
         self._captured: dict[int, tuple[int, PlainShape, str]] = {}
         self._node_class = node_class
 
-    def _add(self, number: int, lengths: PlainShape, record: Record) -> Node:
+    def _add(self, native: int, lengths: PlainShape, record: Record) -> Node:
+        self._native.append(native)
         self.records.append(record)
-        return self._node_class(self, number, lengths, record.kind)
+        return self._node_class(self, len(self.records) - 1, lengths, record.kind)
 
     def declare(self, role: str, spec: PlainSpec) -> Node:
         lengths, kind = spec
         return self._add(getattr(self.builder, role)(kind), lengths, Record(role, kind))
 
-    def constant(self, array: np.ndarray) -> Node:
-        number = self.builder.constant(array)
-        record = Record("constant", self.builder.dtype(number), attributes=array)
-        return self._add(number, array.shape, record)
+    def constant(self, array: Any) -> Node:
+        """Take a NumPy array or a keyfold Tensor."""
+        native = self.builder.constant(array)
+        record = Record("constant", self.builder.dtype(native), attributes=array)
+        return self._add(native, array.shape, record)
 
     def node(self, value: Any) -> Node:
         """Return the node of a traced value, a number, a list of numbers or an array."""
         if isinstance(value, Node):
             if value.graph is not self:
                 refuse("a value that was traced in another scan", "use only this body's own values")
-            return value
-        if isinstance(value, (*PYTHON_NUMBERS, np.generic, list, tuple)):
+            return value if type(value) is self._node_class else self._node_class.of(value)
+        if isinstance(value, (*PYTHON_NUMBERS, np.generic)):
             return self.constant(np.array(value))
+        if isinstance(value, list | tuple):
+            return self.constant(_core.Tensor(value).to(copy=True))
+        if isinstance(value, np.matrix):
+            refuse("numpy.matrix, whose operators differ from an array's", "use numpy.asarray")
         if id(value) not in self._captured:
             spec = describe(value, "a value in the body")
             self._captured[id(value)] = (self.declare("capture", spec).number, *spec)
             self.captures.append(value)
+            self.glimpses.append(Glimpse(value, spec[1]))
         return self._node_class(self, *self._captured[id(value)])
 
     def cast(self, value: Any, kind: str) -> Node:
-        if type(value) in PYTHON_NUMBERS and kind != "bfloat16":
-            return self.constant(np.array(value, kind))
+        if type(value) in PYTHON_NUMBERS:
+            return self.constant(_number_as(value, kind))
         node = self.node(value)
         if node.kind == kind:
             return node
-        number = self.builder.cast(node.number, kind)
-        return self._add(number, node.lengths, Record("cast", kind, [node.number]))
+        native = self.builder.cast(self._native[node.number], kind)
+        return self._add(native, node.lengths, Record("cast", kind, [node.number]))
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Sequence[int] = ()) -> Node:
         numbers = [operand.number for operand in operands]
-        number = self.builder.apply(op, numbers, attributes)
+        native = self.builder.apply(op, [self._native[each] for each in numbers], attributes)
         lengths = _core.node_shape(op, [operand.lengths for operand in operands], attributes)
         return self._add(
-            number, lengths, Record(op, self.builder.dtype(number), numbers, attributes)
+            native, lengths, Record(op, self.builder.dtype(native), numbers, attributes)
         )
+
+    def explain(self, result: Node, op: str | Callable[..., Any], *operands: Node) -> Node:
+        """Return `result` as one operation on `operands`, and leave the program as it is.
+
+        Differentiating its parts would give another derivative than the library's at a tie.
+        """
+        record = Record(op, result.kind, [operand.number for operand in operands])
+        return self._add(self._native[result.number], result.lengths, record)
+
+    def finish(self, new_states: Sequence[int], emitted: Sequence[int]) -> Any:
+        return self.builder.finish(
+            [self._native[each] for each in new_states], [self._native[each] for each in emitted]
+        )
+
+
+def _number_as(value: Any, kind: str) -> Any:
+    if "float" not in kind and "complex" not in kind:
+        return np.array(value, kind)
+    # NumPy would round it in the caller's floating-point mode, which may flush it to zero.
+    return _core.Tensor(np.array(value, complex if "complex" in kind else float)).to(kind)
 
 
 def graph_of(*values: Any) -> Graph:

@@ -1,21 +1,18 @@
-"""The stand-in for an array, which hands NumPy's and PyTorch's calls to the graph."""
+"""The stand-in for a NumPy array, and for that of any library without one of its own."""
 
 import functools
-import inspect
-import math
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
-from numpy.lib.mixins import NDArrayOperatorsMixin
+import numpy as np
 
 from .._spec import dtype_named
 from . import arithmetic, arrangement
 from .arithmetic import UFUNCS
-from .graph import Node, refuse
+from .extra_methods import EXTRA_KEYWORDS, EXTRA_METHODS
+from .graph import Node, graph_of, refuse
+from .stand_in import OPERATORS, Function, StandIn, mismatch, recast, refuse_in_place
 
-Function = Callable[..., Any]
-
-_METHODS: dict[str, Function] = {
+_SHARED: dict[str, Function] = {
     "sum": arithmetic.total,
     "mean": arithmetic.mean,
     "min": arithmetic.extreme("min"),
@@ -23,17 +20,27 @@ _METHODS: dict[str, Function] = {
     "all": arithmetic.extreme("min", of_truth=True),
     "any": arithmetic.extreme("max", of_truth=True),
     "copy": lambda a: a,
-    "flatten": arrangement.ravel,
     **{name: getattr(arithmetic, name) for name in ("astype", "clip", "dot")},
     **{name: getattr(arrangement, name) for name in ("ravel", "squeeze", "swapaxes")},
 }
+"""Each of these is a method, and a function with the same arguments."""
+
+_METHODS: dict[str, Function] = {
+    **EXTRA_METHODS,
+    **_SHARED,
+    "flatten": arrangement.ravel,
+    "reshape": lambda a, *shape: arrangement.reshape(a, shape[0] if len(shape) == 1 else shape),
+    "transpose": lambda a, *axes: arrangement.transpose(
+        a, axes[0] if len(axes) == 1 else axes or None
+    ),
+}
 
 _ARRANGING = ("broadcast_to", "concatenate", "expand_dims", "flip", "outer", "reshape", "split")
-_NUMPY: dict[str, Function] = {
-    **_METHODS,
+_FUNCTIONS: dict[str, Function] = {
+    **_SHARED,
     **{name: getattr(arrangement, name) for name in (*_ARRANGING, "stack", "transpose")},
-    "amin": _METHODS["min"],
-    "amax": _METHODS["max"],
+    "amin": _SHARED["min"],
+    "amax": _SHARED["max"],
     "where": arithmetic.where,
     "full_like": arithmetic.full_like,
     "zeros_like": lambda a, dtype=None: arithmetic.full_like(a, 0, dtype),
@@ -42,96 +49,90 @@ _NUMPY: dict[str, Function] = {
     "ndim": lambda a: a.ndim,
 }
 
-
-def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
-    product = arithmetic.matmul(input, weight.T)
-    return product if bias is None else UFUNCS["add"](product, bias)
-
-
-# PyTorch's names, where they mean what a NumPy function does.
-_TORCH_ALIASES = {
-    **{"sub": "subtract", "mul": "multiply", "div": "divide", "floordiv": "floor_divide"},
-    **{"pow": "power", "neg": "negative", "abs": "absolute", "sigmoid": "expit", "clamp": "clip"},
-    **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
-    **{"ge": "greater_equal", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+CALLS_A_METHOD = {
+    *("sum", "mean", "min", "max", "amin", "amax", "all", "any", "clip"),
+    *("reshape", "transpose", "squeeze", "swapaxes", "split", "flip"),
 }
-_TORCH_SHARED = (
-    "sum",
-    "mean",
-    "amin",
-    "amax",
-    "where",
-    "stack",
-    "zeros_like",
-    "ones_like",
-    "outer",
-)
-_TORCH: dict[str, Function] = {
-    **{name: function for name, function in UFUNCS.items() if name != "equal"},
-    **{alias: UFUNCS[name] for alias, name in _TORCH_ALIASES.items()},
-    **{name: _NUMPY[name] for name in _TORCH_SHARED},
-    "cat": arrangement.concatenate,
-    "unsqueeze": arrangement.expand_dims,
-    "to": arithmetic.astype,
-    "relu": lambda x, inplace=False: UFUNCS["maximum"](x, 0),
-    "silu": lambda x, inplace=False: x * UFUNCS["expit"](x),
-    "softplus": lambda x: arithmetic.logaddexp(x, 0),
-    "linear": _linear,
-}
-_TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
-
-_signature = functools.cache(inspect.signature)
+"""The functions of NumPy's that leave another library's array to its own methods."""
 
 
-def _call(label: str, function: Function | None, /, *args: Any, **kwargs: Any) -> Any:
-    if function is None:
-        refuse(label)
-    if kwargs.get("out") is not None or kwargs.get("inplace"):
-        refuse(f"{label} in place", "make a new value, as in h = h + x")
-    kwargs = {_TORCH_KEYWORDS.get(key, key): kwargs[key] for key in kwargs if key != "out"}
-    try:
-        _signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        refuse(f"{label} with these arguments ({error})")
+def checked_call(label: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.pop("out", None) is not None or kwargs.pop("inplace", False):
+        refuse_in_place(label)
+    kwargs = {EXTRA_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+    if (reason := mismatch(function, args, kwargs)) is not None:
+        refuse(f"{label} with these arguments ({reason})")
     return function(*args, **kwargs)
 
 
-class Value(Node, NDArrayOperatorsMixin):
+def call(label: str, function: Function | None, /, *args: Any, **kwargs: Any) -> Any:
+    """Run one of NumPy's functions or methods, on the stand-ins of any library."""
+    if function is None:
+        refuse(label)
+    if args and hasattr(args[0], "__dlpack__"):
+        args = (graph_of(*args, *kwargs.values()).node(args[0]), *args[1:])
+    named = {key: recast(Value, value) for key, value in kwargs.items()}
+    return checked_call(label, function, *recast(Value, args), **named)
+
+
+def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if method != "__call__":
+        refuse(f"{ufunc.__name__}.{method}")
+    # Anyone can give a ufunc of their own one of these names.
+    is_known = ufunc is getattr(np, ufunc.__name__, None) or ufunc.__name__ in ("expit", "clip")
+    function = UFUNCS.get(ufunc.__name__) if is_known else None
+    if ufunc.__name__ == "expit" and not kwargs:  # SciPy has no loops for small types.
+        inputs = tuple(arithmetic.promote(graph_of(*inputs), inputs, ufunc))
+    if function is not None and not kwargs:
+        return function(*recast(Value, inputs))
+    return call(ufunc.__name__, function, *inputs, **kwargs)
+
+
+def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    found = _FUNCTIONS.get(function.__name__) if function.__module__ == "numpy" else None
+    return call(f"{function.__module__}.{function.__name__}", found, *args, **kwargs)
+
+
+def operator_behind(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: Any) -> str | None:
+    """Return the operator whose left operand, one of NumPy's, may have made this ufunc's call.
+
+    With a real array on the right, NumPy would have left that operator to the array's library.
+    """
+    if method != "__call__" or kwargs or not isinstance(inputs[0], np.ndarray | np.generic):
+        return None
+    return next((each for each, name in OPERATORS.items() if name == ufunc.__name__), None)
+
+
+def _is_foreign(operand: Any) -> bool:
+    return isinstance(operand, Node) and not isinstance(operand, Value)
+
+
+class Value(StandIn):
     __slots__ = ()
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        function = UFUNCS.get(ufunc.__name__)
-        if method != "__call__":
-            refuse(f"{ufunc.__name__}.{method}")
-        if function is not None and not kwargs:
-            return function(*inputs)
-        return _call(ufunc.__name__, function, *inputs, **kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        found = _NUMPY.get(function.__name__) if function.__module__ == "numpy" else None
-        return _call(f"{function.__module__}.{function.__name__}", found, *args, **kwargs)
+    def array_class(self) -> type:
+        return np.ndarray
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
-        name = function.__name__
-        found = _TORCH.get(name.removeprefix("__").removesuffix("__"))
-        return _call(f"torch.{name}", found, *args, **(kwargs or {}))
+    def operate(cls, operator: str, *operands: Any) -> Any:
+        if _is_foreign(operands[-1]):
+            return operands[-1].operate(operator, *operands)
+        name = OPERATORS[operator]
+        if operator == "pow" and type(operands[1]) is int and operands[1] == 2:
+            return arithmetic.square(operands[0])  # Unlike power, it gives int8 for bool.
+        return UFUNCS[name](*operands) if name in UFUNCS else refuse(name)
 
-    def __getattr__(self, name: str) -> Any:
-        function = _METHODS.get(name) or _TORCH.get(name)
-        if function is None or name == "where":
-            raise AttributeError(
-                f"fuse: cannot compile .{name}; rewrite it, or leave the body unfused"
-            )
-        return functools.partial(_call, f".{name}", function, self)
+    @classmethod
+    def method(cls, name: str) -> Function | None:
+        return functools.partial(call, f".{name}", _METHODS[name]) if name in _METHODS else None
 
-    @property
-    def shape(self) -> tuple[int | None, ...]:
-        return tuple(None if length < 0 else length for length in self.known_lengths())
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if any(map(_is_foreign, inputs)):
+            return NotImplemented
+        return call_ufunc(ufunc, method, inputs, kwargs)
 
-    @property
-    def size(self) -> int | None:
-        return None if -1 in self.known_lengths() else math.prod(self.known_lengths())
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
 
     @property
     def dtype(self) -> Any:
@@ -139,42 +140,4 @@ class Value(Node, NDArrayOperatorsMixin):
 
     @property
     def T(self) -> Node:
-        return arrangement.transpose(self)
-
-    @property
-    def mT(self) -> Node:
-        return arrangement.swapaxes(self, -1, -2)
-
-    def reshape(self, *shape: Any) -> Node:
-        return arrangement.reshape(self, shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, *axes: Any) -> Node:
-        return arrangement.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    def __getitem__(self, key: Any) -> Node:
-        return arrangement.index(self, key)
-
-    def __len__(self) -> int:
-        if self.ndim == 0 or self.known_lengths()[0] < 0:
-            refuse(f"the length of a value of shape {self.shape}")
-        return self.known_lengths()[0]
-
-    def __iter__(self) -> Iterator[Node]:
-        return (self[position] for position in range(len(self)))
-
-    def __repr__(self) -> str:
-        return f"<traced {self.kind} {'of any shape' if self.lengths is None else self.shape}>"
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        refuse("assignment to elements", "make a new value with where or concatenate")
-
-    def __bool__(self) -> NoReturn:
-        refuse("a branch on a traced value (if, while, and, or, min, max)", "use numpy.where")
-
-    def __float__(self) -> NoReturn:
-        refuse("a Python number from a traced value", "use NumPy's functions, not those of math")
-
-    __int__ = __index__ = __complex__ = __float__
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        refuse("an array from a traced value", "use operators and NumPy's functions, such as stack")
+        return arrangement.transpose(self)  # This needs no rank.

@@ -17,6 +17,11 @@ class JaxAdapter(Adapter):
     def check_out(self, out: Array, where: str) -> None:
         raise TypeError(f"{where}: out is a JAX array, which cannot change; use the result instead")
 
+    def stand_in(self) -> Any:
+        from ._value import JaxValue
+
+        return JaxValue
+
     def excerpt(self, x: Array, printer: Printer) -> Excerpt:
         if isinstance(x, jax.core.Tracer):
             return x, None

@@ -11,7 +11,7 @@ from .._adapters import Adapter, Array, Grouping
 from .._adapters.streams import CallStream, gpu_of
 from .._printing.printer import Excerpt, Printer
 from . import _printing, _private
-from ._watching import needs_torch
+from ._watching import has_plain_data, needs_torch
 
 
 def _ops() -> Any:
@@ -63,6 +63,20 @@ class TorchAdapter(Adapter):
 
     def is_reading_python(self) -> bool:
         return bool(torch.compiler.is_dynamo_compiling())
+
+    def has_data(self, array: Tensor) -> bool:
+        return has_plain_data(array)
+
+    def stand_in(self) -> Any:
+        from ._fuse.value import TorchValue
+
+        return TorchValue
+
+    def random_state(self) -> object:
+        generators = [torch.default_generator]
+        if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
+            generators += torch.cuda.default_generators
+        return [_core.Tensor(each.get_state()).numpy().tobytes() for each in generators]
 
     def plan(self, ids: Tensor, num_segments: int | None, invalid: str) -> Grouping:
         plans = _ops().plans

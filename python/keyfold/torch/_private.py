@@ -31,6 +31,7 @@ is_jit_tracing = _find("_C._is_tracing")
 is_in_forward_mode = _find(
     "autograd.forward_ad._current_level", lambda: forward_ad._current_level >= 0
 )
+is_forward_grad_enabled = _find("_C._is_fwd_grad_enabled")
 has_storage = _find("_C._has_storage")
 is_zero_tensor = _find("Tensor._is_zerotensor")
 check = _find("_check")

@@ -18,14 +18,13 @@ def is_recorded(tensors: list[Tensor]) -> bool:
 
 def needs_dispatcher(tensors: list[Tensor]) -> bool:
     """Tell whether something is intercepting operators, or a tensor has no plain data to read."""
-    if _is_watching():
-        return True
-    for tensor in tensors:
-        if tensor.is_meta or _private.is_zero_tensor(tensor) or not _private.has_storage(tensor):
-            return True
-        if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
-            return True
-    return False
+    return _is_watching() or not all(map(has_plain_data, tensors))
+
+
+def has_plain_data(tensor: Tensor) -> bool:
+    if tensor.is_meta or _private.is_zero_tensor(tensor) or not _private.has_storage(tensor):
+        return False
+    return type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
 
 
 def _is_watching() -> bool:

@@ -250,6 +250,8 @@ def assign(x):
     [
         (np.sin, "sin"),
         (np.sort, "numpy.sort"),
+        (lambda x: x.cumsum(), r"\.cumsum"),
+        (lambda x: x.real, r"\.real"),
         (np.linalg.norm, "numpy.linalg.norm"),
         (lambda x: np.add.outer(x, x), "add.outer"),
         (np.asarray, "an array from a traced value"),
@@ -262,6 +264,7 @@ def assign(x):
         (lambda x: np.exp(x * 1j), "exp of complex128"),
         (lambda x: ~x, "invert of float64"),
         (lambda x: x.astype("float8_e5m2"), "float8_e5m2"),
+        (lambda x: x * np.eye(3).view(np.matrix), "numpy.matrix"),
         (in_place, "add in place"),
         (assign, "assignment"),
     ],
@@ -274,7 +277,7 @@ def test_refusals_name_the_operation(body, message):
 @pytest.mark.parametrize(
     ("body", "error", "message"),
     [
-        (lambda x: x.cumsum(), AttributeError, r"cannot compile \.cumsum"),
+        (lambda x: x.no_such_method(), AttributeError, "ndarray has no attribute"),
         (lambda x: x + np.ones(2), ValueError, r"add in the body .* \(3,\) and \(2,\)"),
         (lambda x: x.reshape(2, -1), ValueError, "reshape in the body"),
         (lambda x: x.sum(1), ValueError, r"sum in the body has the axes \(1,\)"),
@@ -324,7 +327,7 @@ def test_numpy_bodies_replay_in_pytorch():
     from keyfold.torch._ops.replay import Replay
 
     x = np.random.default_rng(0).normal(size=(3, 5))
-    trace = kf._fuse.Trace(body, 0)
+    trace = kf._fuse.Trace(body, [], [x])
     trace.record([([5], "float64")])
     replayed = torch.stack([Replay(trace, trace.captures)(row)[0] for row in torch.from_numpy(x)])
     np.testing.assert_allclose(replayed, loop(body, [], [x])[1][0])

@@ -11,7 +11,7 @@ from ..._fuse import Trace, as_tuple
 from .._watching import needs_torch
 from .arguments import Arguments
 from .library import Function
-from .replay import Replay
+from .replay import Replay, replay_anew
 
 Tensors = tuple[Tensor, ...]
 
@@ -31,7 +31,8 @@ def scan(
     with torch.no_grad():
         only_records = not needs_torch((*states, *inputs, *captures))
     if not only_records:
-        return _loop(call, Replay(body, captures), states, inputs, *options)
+        step = Replay(body, captures) if body.is_repeatable else replay_anew(body)
+        return _loop(call, step, states, inputs, *options)
     results = _FusedScan.apply(body, options, len(states), len(inputs), *states, *inputs, *captures)
     return results[: len(states)], results[len(states) :]
 

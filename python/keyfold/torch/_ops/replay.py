@@ -35,7 +35,18 @@ def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, keep, *axes: function(x, axes or tuple(range(x.dim())), bool(keep)).to(x.dtype)
 
 
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    if not torch.amp.is_autocast_available(a.device.type):
+        return a @ b
+    with torch.autocast(a.device.type, enabled=False):  # The trace holds autocast's casts.
+        return a @ b
+
+
 _SPECIAL: dict[str, Callable[..., Tensor]] = {
+    "matmul": _matmul,
+    "clip by maximum": lambda x, low: x.clamp(min=low),
+    "clip by minimum": lambda x, high: x.clamp(max=high),
+    "clip by maximum and minimum": torch.clamp,
     "divide": _divide,
     "power": torch.pow,
     "equal": torch.eq,
@@ -58,7 +69,9 @@ _SPECIAL: dict[str, Callable[..., Tensor]] = {
 def _as_tensor(array: Any, device: torch.device) -> Tensor:
     if isinstance(array, Tensor):
         return array
-    if isinstance(array, np.ndarray):
+    if isinstance(array, _core.Tensor):
+        array = array.to(copy=True)
+    elif isinstance(array, np.ndarray):
         array = _core.Tensor(array.astype(array.dtype.newbyteorder("="), order="C"))
     return adapter_named("torch").adopt(array).to(device)
 
@@ -69,25 +82,43 @@ class Replay:
         self._results = trace.results
         self._captures = captures
         self._fixed: dict[int, Tensor] | None = None
+        needed = set(self._results)
+        for number in reversed(range(len(self._records))):
+            if number in needed:
+                needed.update(self._records[number].operands)
+        self._needed = sorted(needed)
 
     def _load_fixed(self, device: torch.device) -> dict[int, Tensor]:
         captures = iter(self._captures)
-        return {
-            number: _as_tensor(next(captures) if op == "capture" else attributes, device)
+        arrays = {
+            number: next(captures) if op == "capture" else attributes
             for number, (op, _, _, attributes) in enumerate(self._records)
             if op in ("capture", "constant")
         }
+        return {each: _as_tensor(arrays[each], device) for each in self._needed if each in arrays}
 
     def __call__(self, *arguments: Tensor) -> tuple[Tensor, ...]:
         if self._fixed is None:
             self._fixed = self._load_fixed(arguments[-1].device)
-        values = list(arguments)
-        for op, kind, operands, attributes in self._records[len(arguments) :]:
-            given = [values[number] for number in operands]
-            if len(values) in self._fixed:
-                values.append(self._fixed[len(values)])
-            elif op == "cast":
-                values.append(given[0].to(getattr(torch, kind)))
+        values = {**dict(enumerate(arguments)), **self._fixed}
+        for number in self._needed:
+            if number in values:
+                continue
+            op, kind, operands, attributes = self._records[number]
+            given = [values[each] for each in operands]
+            if op == "cast":
+                values[number] = given[0].to(getattr(torch, kind))
             else:
-                values.append((_SPECIAL.get(op) or getattr(torch, op))(*given, *attributes))
+                function = op if callable(op) else _SPECIAL.get(op) or getattr(torch, op)
+                values[number] = function(*given, *attributes)
         return tuple(values[number] for number in self._results)
+
+
+def replay_anew(trace: Trace) -> Callable[..., tuple[Tensor, ...]]:
+    """Return a step that traces the body again, so that each has its own random draws."""
+
+    def step(*arguments: Tensor) -> tuple[Tensor, ...]:
+        fresh = trace.again()
+        return Replay(fresh, fresh.captures)(*arguments)
+
+    return step

@@ -1,0 +1,1 @@
+"""PyTorch's meaning for what a fused body does with tensors."""
