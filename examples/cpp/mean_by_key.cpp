@@ -6,7 +6,7 @@
 
 int main() try {
   const std::array<float, 5> readings = {20.5F, 3, 21.5F, 4, 8};
-  const auto x = keyfold::Tensor::borrow(readings.data(), {5}, keyfold::DType::Float32);
+  const auto x = keyfold::Tensor::borrow(readings);
   const keyfold::Plan sensors(keyfold::Tensor::of<int>({0, 2, 0, 2, 2}));
 
   const keyfold::Tensor means =

@@ -8,7 +8,7 @@
 namespace keyfold {
 
 /// The most threads that a CPU operator uses, for the whole process. No result depends on it.
-/// It starts as KEYFOLD_NUM_THREADS, else as OpenMP's default.
+/// Until it is set, here or by KEYFOLD_NUM_THREADS, each call takes OpenMP's current number.
 KEYFOLD_API void set_num_threads(int n);
 KEYFOLD_API int get_num_threads();
 

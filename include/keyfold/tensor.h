@@ -1,9 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+#include <type_traits>
 #include <vector>
 
 #include "keyfold/dtype.h"
@@ -43,6 +46,36 @@ class KEYFOLD_API Tensor {
   static Tensor borrow(const void* data, const Shape& shape, DType dtype,
                        const BorrowOptions& options = {});
 
+  /// The same, but it throws TypeError unless T is the C++ type of `dtype`, as data<T>() does.
+  template <class T>
+  requires(!std::is_void_v<T>) static Tensor
+      borrow(T* data, const Shape& shape, DType dtype, const BorrowOptions& options = {}) {
+    check_pointer<std::remove_cv_t<std::remove_all_extents_t<T>>>(dtype);
+    using Untyped = std::conditional_t<std::is_const_v<T>, const void, void>;
+    return borrow(static_cast<Untyped*>(data), shape, dtype, options);
+  }
+
+  /// A view of all the values: a vector, unless `shape` says otherwise.
+  template <class T, std::size_t kExtent>
+  static Tensor borrow(std::span<T, kExtent> values, const std::optional<Shape>& shape = {}) {
+    const Tensor flat = borrow(values.data(), {static_cast<std::int64_t>(values.size())},
+                               dtype_of<std::remove_cv_t<T>>());
+    return shape ? flat.reshape(*shape) : flat;
+  }
+  template <class T, class Allocator>
+  static Tensor borrow(std::vector<T, Allocator>& values, const std::optional<Shape>& shape = {}) {
+    return borrow(std::span(values), shape);
+  }
+  template <class T, class Allocator>
+  static Tensor borrow(const std::vector<T, Allocator>& values,
+                       const std::optional<Shape>& shape = {}) {
+    return borrow(std::span(values), shape);
+  }
+  /// A temporary would not outlive the view. `of` copies it.
+  template <class T, class Allocator>
+  static Tensor borrow(const std::vector<T, Allocator>&&,
+                       const std::optional<Shape>& = {}) = delete;
+
   /// A copy of `values` on the CPU: a vector, unless `shape` says otherwise.
   template <class T>
   static Tensor of(const std::vector<T>& values, const std::optional<Shape>& shape = {}) {
@@ -64,9 +97,18 @@ class KEYFOLD_API Tensor {
   /// The number of elements.
   std::int64_t size() const { return size_; }
 
-  /// The address of the first element. T is not checked against dtype().
+  /// The address of the first element. It throws TypeError unless T is void, a type of bytes, the
+  /// C++ type of dtype(), or what that is stored in: uint16_t for a 16-bit float, the real type for
+  /// a complex one, or a class of whole elements such as __half.
   template <class T = void>
   T* data() const {
+    check_pointer<std::remove_cv_t<std::remove_all_extents_t<T>>>(dtype_);
+    return data_as<T>();
+  }
+
+  /// The same address, with no check of T.
+  template <class T>
+  T* data_as() const {
     return static_cast<T*>(data_);
   }
 
@@ -89,6 +131,23 @@ class KEYFOLD_API Tensor {
   }
 
  private:
+  template <class T>
+  static void check_pointer([[maybe_unused]] DType dtype) {
+    constexpr bool kIsUntyped = std::is_void_v<T> || std::is_same_v<T, std::byte> ||
+                                std::is_same_v<T, char> || std::is_same_v<T, unsigned char>;
+    if constexpr (!kIsUntyped) {
+      if constexpr (std::is_integral_v<T> || std::is_same_v<T, float> ||
+                    std::is_same_v<T, double> || std::is_same_v<T, std::complex<float>> ||
+                    std::is_same_v<T, std::complex<double>>) {
+        check_element(dtype_of<T>(), dtype);
+      } else {
+        check_width(sizeof(T), dtype);
+      }
+    }
+  }
+  static void check_element(DType pointed_to, DType dtype);
+  static void check_width(std::size_t bytes, DType dtype);
+
   void* data_ = nullptr;
   std::shared_ptr<void> owner_;
   std::int64_t size_ = 0;

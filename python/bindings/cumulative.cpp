@@ -17,7 +17,7 @@ nb::object run_cumulative(const char* name, nb::handle x, nb::handle reduce, nb:
                           nb::handle decay, nb::handle dtype, nb::handle out) {
   Invocation call(name, x);
   const Tensor values = call.array(x, "x");
-  const Reduce reduction = to_reduce(reduce);
+  const Reduce reduction = to_reduce(reduce, cumulative_takes);
   const CumulativeOptions options = {.axis = to_integer(axis, "axis"),
                                      .exclusive = to_flag(exclusive, "exclusive"),
                                      .reverse = to_flag(reverse, "reverse"),

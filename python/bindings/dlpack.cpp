@@ -6,6 +6,25 @@
 namespace keyfold::python {
 namespace {
 
+/// The start of DLManagedTensorVersioned, which every version of DLPack keeps.
+struct VersionedHeader {
+  static constexpr uint32_t kMajor = 1;
+  static constexpr uint64_t kIsCopied = 2;
+
+  uint32_t major;
+  uint32_t minor;
+  void* context;
+  void (*deleter)(void*);
+  uint64_t flags;
+};
+
+/// Null for a capsule from before DLPack 1.0.
+VersionedHeader* header_of(nb::handle capsule) {
+  constexpr const char* kName = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  return static_cast<VersionedHeader*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+}
+
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   Code code = Code::Float;
@@ -81,6 +100,15 @@ Device from_dlpack_device(nb::handle pair) {
 }
 
 Tensor from_capsule(nb::handle capsule, const char* argument) {
+  if (const VersionedHeader* header = header_of(capsule)) {
+    if (header->major != VersionedHeader::kMajor) {
+      fail<TypeError>(argument, " came in DLPack ", header->major, ".", header->minor,
+                      ", but keyfold reads version 1; pass a NumPy array");
+    }
+    if ((header->flags & VersionedHeader::kIsCopied) != 0 && std::string_view(argument) == "out") {
+      fail<ValueError>("out lends only a copy of itself; use the result instead");
+    }
+  }
   if (nb::ndarray<> array; nb::try_cast(capsule, array, false)) {
     return borrow_array<void*>(array, argument);
   }
@@ -90,9 +118,20 @@ Tensor from_capsule(nb::handle capsule, const char* argument) {
   fail<TypeError>(argument, " did not give a usable DLPack capsule; pass a NumPy array");
 }
 
-nb::object to_dlpack(const Tensor& tensor) {
-  return tensor.writable() ? export_array<nb::ndarray<nb::array_api>>(tensor)
-                           : export_array<nb::ndarray<nb::array_api, nb::ro>>(tensor);
+nb::object to_capsule(const Tensor& tensor, nb::handle max_version, bool is_copy) {
+  const bool has_flags = !max_version.is_none() && nb::cast<int64_t>(max_version[0]) >= 1;
+  if (!tensor.writable() && !has_flags) {
+    throw nb::buffer_error(
+        "the tensor is read-only, which DLPack before 1.0 cannot say; export tensor.to(copy=True)");
+  }
+  const nb::object array = tensor.writable()
+                               ? export_array<nb::ndarray<nb::array_api>>(tensor)
+                               : export_array<nb::ndarray<nb::array_api, nb::ro>>(tensor);
+  nb::object capsule = has_flags
+                           ? array.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 1))
+                           : array.attr("__dlpack__")();
+  if (has_flags && is_copy) header_of(capsule)->flags |= VersionedHeader::kIsCopied;
+  return capsule;
 }
 
 }  // namespace keyfold::python

@@ -13,7 +13,7 @@ int dlpack_device_type(Device device);
 /// From a pair of DLPack's device type and an index.
 Device from_dlpack_device(nb::handle pair);
 
-/// An object with __dlpack__ that shares the tensor's memory and keeps it alive.
-nb::object to_dlpack(const Tensor& tensor);
+/// A capsule for a consumer of that version, as `__dlpack__` gets it.
+nb::object to_capsule(const Tensor& tensor, nb::handle max_version, bool is_copy);
 
 }  // namespace keyfold::python

@@ -58,7 +58,7 @@ nb::tuple segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis,
       to_flag(sparse, "sparse") ? infer::sparse_segment_reduce : infer::segment_reduce;
   return from_spec(
       rule(to_spec(x, "x"), to_index_spec(ids, "ids"),
-           to_optional_integer(num_segments, "num_segments"), to_reduce(reduce),
+           to_optional_integer(num_segments, "num_segments"), to_reduce(reduce, segments_take),
            {to_integer(axis, "axis"), to_optional_spec(rows, "rows", true),
             to_optional_spec(weights, "weights"), to_optional_scalar(fill, "fill"),
             to_optional_dtype(dtype), to_invalid(invalid), to_optional_spec(out, "out")}));
@@ -91,7 +91,7 @@ void bind_unsorted(nb::module_& module, const char* operator_name,
 nb::tuple scatter_nd(Arg data, Arg indices, Arg updates, Arg reduce, Arg invalid, Arg out) {
   const OperatorName name("scatter_nd");
   return from_spec(infer::scatter_nd(to_spec(data, "data"), to_index_spec(indices, "indices"),
-                                     to_spec(updates, "updates"), to_reduce(reduce),
+                                     to_spec(updates, "updates"), to_reduce(reduce, scatters_take),
                                      {to_invalid(invalid), to_optional_spec(out, "out")}));
 }
 
@@ -100,7 +100,7 @@ nb::tuple scatter_elements(Arg data, Arg indices, Arg updates, Arg reduce, Arg a
   const OperatorName name("scatter_elements");
   return from_spec(infer::scatter_elements(
       to_spec(data, "data"), to_index_spec(indices, "indices"), to_spec(updates, "updates"),
-      to_reduce(reduce),
+      to_reduce(reduce, scatters_take),
       {to_integer(axis, "axis"), to_invalid(invalid), to_optional_spec(out, "out")}));
 }
 
@@ -135,7 +135,7 @@ nb::tuple cumulative(Arg operator_name, Arg x, Arg reduce, Arg axis, Arg exclusi
                      Arg segments, Arg decay, Arg dtype, Arg out) {
   const OperatorName name(to_text(operator_name, "name").data());
   return from_spec(infer::cumulative(
-      to_spec(x, "x"), to_reduce(reduce),
+      to_spec(x, "x"), to_reduce(reduce, cumulative_takes),
       {to_integer(axis, "axis"), to_flag(exclusive, "exclusive"), to_flag(reverse, "reverse"),
        to_optional_spec(segments, "segments", true), to_optional_spec(decay, "decay"),
        to_optional_dtype(dtype), to_optional_spec(out, "out")}));

@@ -1,6 +1,7 @@
 #include "invocation.h"
 
 #include "arrays.h"
+#include "core/runtime/float_mode.h"
 
 namespace keyfold::python {
 namespace {
@@ -57,6 +58,7 @@ std::string_view to_text(nb::handle value, const char* argument) {
 
 std::optional<Scalar> to_optional_scalar(nb::handle value, const char* argument) {
   if (value.is_none()) return std::nullopt;
+  const StandardFloatMode float_mode;
   const nb::object number = nb::hasattr(value, "item") && nb::hasattr(value, "ndim") &&
                                     to_integer(value.attr("ndim"), argument) == 0
                                 ? value.attr("item")()
@@ -91,9 +93,11 @@ Tensor Invocation::adopt(nb::handle value, const char* argument, bool holds_indi
   std::optional<Tensor> tensor = from_numpy(value, argument);
   if (!tensor && nb::isinstance<Tensor>(value)) tensor = nb::cast<Tensor>(value);
   if (!tensor) {
+    const StandardFloatMode float_mode;  // Making an array of a list may convert its numbers.
     const nb::object adopted =
         array_helper("borrow")(value, stream_, holds_indices, OperatorName::current(), argument);
     tensor = from_numpy(adopted, argument);
+    if (!tensor && nb::isinstance<Tensor>(adopted)) tensor = nb::cast<Tensor>(adopted);
     if (!tensor) tensor = from_capsule(adopted, argument);
     const bool has_no_device = PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) ||
                                PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr());

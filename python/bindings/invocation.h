@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "core/fail.h"
 #include "core/portable.h"
+#include "core/reductions/table.h"
 #include "keyfold/runtime.h"
 #include "keyfold/tensor.h"
 
@@ -24,6 +25,9 @@ std::string_view to_text(nb::handle value, const char* argument);
 std::optional<Scalar> to_optional_scalar(nb::handle value, const char* argument);
 std::optional<DType> to_optional_dtype(nb::handle value, const char* argument = "dtype");
 inline Reduce to_reduce(nb::handle value) { return parse_reduce(to_text(value, "reduce")); }
+inline Reduce to_reduce(nb::handle value, TakesReduce takes) {
+  return parse_reduce(to_text(value, "reduce"), takes);
+}
 inline Invalid to_invalid(nb::handle value) { return parse_invalid(to_text(value, "invalid")); }
 
 /// Bindings take handles and convert them here, so that every error names operator and argument.

@@ -32,7 +32,7 @@ nb::object scatter_nd(Arg data, Arg indices, Arg updates, Arg reduce, Arg invali
   const Tensor start = call.array(data, "data");
   const Tensor places = call.indices(indices, "indices");
   const Tensor values = to_updates(call, updates, start.dtype());
-  const Reduce reduction = to_reduce(reduce);
+  const Reduce reduction = to_reduce(reduce, scatters_take);
   const ScatterNdOptions options = {to_invalid(invalid), call.out(out)};
   return call.run([&] { return keyfold::scatter_nd(start, places, values, reduction, options); });
 }
@@ -43,7 +43,7 @@ nb::object scatter_elements(Arg data, Arg indices, Arg updates, Arg reduce, Arg 
   const Tensor start = call.array(data, "data");
   const Tensor places = call.indices(indices, "indices");
   const Tensor values = to_updates(call, updates, start.dtype());
-  const Reduce reduction = to_reduce(reduce);
+  const Reduce reduction = to_reduce(reduce, scatters_take);
   const ScatterElementsOptions options = {to_integer(axis, "axis"), to_invalid(invalid),
                                           call.out(out)};
   return call.run(

@@ -17,7 +17,7 @@ nb::object segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis
   const Tensor values = call.array(x, "x");
   const SegmentIds keys = to_segment_ids(call, ids);
   const auto segments = to_optional_integer(num_segments, "num_segments");
-  const Reduce reduction = to_reduce(reduce);
+  const Reduce reduction = to_reduce(reduce, segments_take);
   const SegmentOptions options = {to_integer(axis, "axis"),
                                   call.optional_indices(rows, "rows"),
                                   call.optional_array(weights, "weights"),

@@ -99,7 +99,7 @@ Tensor indices_of_elements(Arg coo) {
 auto ranked_rows(Arg coo) {
   return with_coo("to_selected_rows", coo, [](const COO& native) {
     const RankedRows ranked = rank_rows(native);
-    return std::tuple(ranked.rows, ranked.indices);
+    return std::tuple(ranked.rows, ranked.entries);
   });
 }
 
@@ -117,7 +117,7 @@ auto select(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows, Ar
   const Tensor values = call.array(x, "x");
   const SegmentIds segments = to_segment_ids(call, ids);
   const std::optional<int64_t> count = to_optional_integer(num_segments, "num_segments");
-  const Reduce reduction = to_reduce(reduce);
+  const Reduce reduction = to_reduce(reduce, segments_take);
   const SegmentOptions options = {to_integer(axis, "axis"),
                                   call.optional_indices(rows, "rows"),
                                   call.optional_array(weights, "weights"),

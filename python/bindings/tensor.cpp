@@ -74,9 +74,17 @@ nb::object export_capsule(const Tensor& self, nb::handle stream, nb::handle max_
   if (device != self.device() && !copy.is_none() && !must_copy) {
     throw nb::buffer_error("moving the tensor to another device needs a copy");
   }
-  if (must_copy || device != self.device()) tensor = converted(self, self.dtype(), device, true);
+  const bool is_copy = must_copy || device != self.device();
+  if (is_copy) tensor = converted(self, self.dtype(), device, true);
   order_before(tensor, stream);
-  return to_dlpack(tensor).attr("__dlpack__")("max_version"_a = max_version);
+  return to_capsule(tensor, max_version, is_copy);
+}
+
+/// For a library whose arrays never change, but whose capsules do not say so.
+Tensor borrow_read_only(nb::handle capsule) {
+  const auto lent = std::make_shared<Tensor>(from_capsule(capsule, "an array"));
+  return Tensor::borrow(lent->data<const void>(), lent->shape(), lent->dtype(),
+                        {lent->strides(), lent->device(), lent});
 }
 
 Tensor reshape(const Tensor& self, nb::handle shape) {
@@ -158,6 +166,7 @@ void bind_tensor(nb::module_& module) {
            "copy"_a = false, "Return a row-major tensor of that type, on that device.")
       .def("reshape", reshape, "shape"_a.none(), "Return a view in another shape, or else a copy.")
       .def("numpy", as_numpy, "Return a NumPy array that shares the memory.");
+  module.def("borrow_read_only", borrow_read_only);
   bind_properties(tensor);
   bind_protocols(tensor);
 }

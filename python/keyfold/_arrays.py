@@ -6,6 +6,7 @@ import numpy as np
 
 from ._adapters import Adapter, Array, adapter_named, adapter_of, is_instance
 from ._adapters.streams import CallStream
+from ._lossless import Loss, as_array, has_mask
 
 _ADAPTERS: dict[type, Adapter] = {}
 """A call asks several times. No compiler reads this module, so it can keep the answers."""
@@ -19,22 +20,30 @@ def current_stream(array: Array) -> CallStream | None:
     return _adapter_of(array).stream_for(array)
 
 
+def _has_own_capsule(value: Array) -> bool:
+    # Arrow's has no place for bools, and does not say that its memory is read-only.
+    is_converted = isinstance(value, np.ndarray) or is_instance(value, "pyarrow", "Array")
+    return not is_converted and hasattr(value, "__dlpack__")
+
+
 def borrow(
     value: Array, stream: CallStream | None, holds_indices: bool, where: str, argument: str
 ) -> Any:
-    """Return `value` as a plain NumPy array in native byte order, or as a DLPack capsule."""
+    """Return `value` as a plain NumPy array in native byte order, or as its adapter lends it."""
     try:
-        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        if _has_own_capsule(value):
             return _adapter_of(value).lend(value, stream)
-        array = np.asarray(value)
+        array = as_array(value)
+    except Loss as loss:
+        raise TypeError(f"{where}: {argument} {loss}") from None
     except (AttributeError, BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"{where}: {argument} cannot be read as a dense array: {error}") from error
     except ValueError as error:
         raise ValueError(f"{where}: {argument} is not a rectangular array: {error}") from error
-    if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
-        raise TypeError(f"{where}: {argument} has masked entries; fill or remove them first")
     if array.dtype == object and not isinstance(value, np.ndarray | list | tuple):
-        raise TypeError(f"{where}: {argument} is of type {type(value).__name__}; pass an array")
+        raise TypeError(
+            f"{where}: {argument} is of type {type(value).__name__}; pass an array of numbers"
+        )
     if holds_indices and array.size == 0 and isinstance(value, list | tuple):
         return array.astype(np.int64)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
@@ -45,26 +54,42 @@ def like(model: Array, tensor: Any) -> Array:
     return _adapter_of(model).adopt(tensor)
 
 
+def _view_of(out: Array) -> np.ndarray[Any, Any]:
+    return np.asarray(out if isinstance(out, np.ndarray) else memoryview(out))
+
+
 def open_out(out: Array, where: str) -> Array:
     """Return what the kernel writes to: `out`, or a stand-in that `close_out` copies back."""
     _adapter_of(out).check_out(out, where)
-    if isinstance(out, np.ndarray):
-        if not out.flags.writeable:
-            raise ValueError(f"{where}: out is read-only; pass a writable array")
-        return np.asarray(out) if out.dtype.isnative else np.empty(out.shape, out.dtype.name)
-    if hasattr(out, "__dlpack__"):
+    if _has_own_capsule(out):
         return out
+    if has_mask(out):
+        raise TypeError(f"{where}: out has masked entries, which would hide results; pass out.data")
     try:
-        return np.asarray(memoryview(out))
+        view = _view_of(out)
     except TypeError:
-        raise TypeError(f"{where}: out is of type {type(out).__name__}; pass an array") from None
+        raise TypeError(
+            f"{where}: out is of type {type(out).__name__}; pass an array that can be written"
+        ) from None
+    if not view.flags.writeable:
+        raise ValueError(f"{where}: out is read-only; pass a writable array")
+    return view if view.dtype.isnative else np.empty(view.shape, view.dtype.name)
 
 
 def close_out(out: Array, written: Any) -> Array:
-    if isinstance(out, np.ndarray) and not out.dtype.isnative:
-        out[...] = written.numpy()
+    if not _has_own_capsule(out) and not (view := _view_of(out)).dtype.isnative:
+        view[...] = written.numpy()
     _adapter_of(out).mark_written(out)
     return out
+
+
+def flag(value: Any, where: str, argument: str) -> bool:
+    """Refuse text and containers, whose truth says nothing of what was meant."""
+    if value is not None and not isinstance(value, int) and not hasattr(value, "__float__"):
+        raise TypeError(
+            f"{where}: {argument} is of type {type(value).__name__}; pass True or False"
+        )
+    return bool(value)
 
 
 def dtype_name(dtype: object, where: str, argument: str) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from . import _sparse
 from ._adapters import Array
+from ._arrays import flag
 from ._dispatch import route
 from ._plan import Plan
 
@@ -42,7 +43,7 @@ def segment_reduce(
         sparse: Return a SelectedRows with only the segments that occur.
         out: Where to write the result. It may be strided, or overlap an input.
     """
-    if sparse:
+    if sparse is not False and flag(sparse, "segment_reduce", "sparse"):
         return _sparse.segment_reduce(
             x, ids, num_segments, reduce, axis, rows, weights, fill, dtype, invalid, out
         )

@@ -84,8 +84,8 @@ class Backend {
   /// Every form of the keys gives the same bits.
   virtual void fold(const Fold& fold, Keys keys) const = 0;
   virtual void assign(const Assign& assign, Keys keys) const = 0;
-  /// How often each key occurs, into a contiguous Int64 vector, or an Int32 one if the keys are
-  /// fewer than 2^31 Ids.
+  /// How often each key occurs, into a vector fresh from `allocate`: Int64, or Int32 if the keys
+  /// are fewer than 2^31 Ids.
   virtual void count(Keys keys, const Tensor& out) const = 0;
   /// out[o, i, j] = data[o, key of i, j], or 0 if dropped. `data` has any strides and type, and
   /// `out` is new and contiguous.

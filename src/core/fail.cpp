@@ -3,20 +3,25 @@
 namespace keyfold {
 namespace {
 
-thread_local const char* running_operator = nullptr;
+thread_local const OperatorName* outermost = nullptr;
 
 }  // namespace
 
-OperatorName::OperatorName(const char* name) : outermost_(running_operator == nullptr) {
-  if (outermost_) running_operator = name;
+OperatorName::OperatorName(const char* name, Account account)
+    : name_(name), account_(std::move(account)) {
+  if (outermost == nullptr) outermost = this;
 }
 
 OperatorName::~OperatorName() {
-  if (outermost_) running_operator = nullptr;
+  if (outermost == this) outermost = nullptr;
 }
 
-const char* OperatorName::current() {
-  return running_operator != nullptr ? running_operator : "keyfold";
+const char* OperatorName::current() { return outermost != nullptr ? outermost->name_ : "keyfold"; }
+
+OperatorName::Account OperatorName::account() {
+  if (outermost == nullptr) return std::make_shared<std::atomic<size_t>>();
+  if (!outermost->account_) outermost->account_ = std::make_shared<std::atomic<size_t>>();
+  return outermost->account_;
 }
 
 void write_part(std::ostream& text, const Shape& shape) {

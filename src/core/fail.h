@@ -1,7 +1,9 @@
 // Error messages. Each starts with the name of the operator that the user called.
 #pragma once
 
+#include <atomic>
 #include <locale>
+#include <memory>
 #include <sstream>
 #include <string>
 
@@ -11,18 +13,26 @@
 
 namespace keyfold {
 
-/// Names the running operator in this thread's errors. The outermost scope wins.
+/// Names the running operator in this thread's errors. The outermost scope wins, and stands for the
+/// user's call.
 class KEYFOLD_API OperatorName {
  public:
-  explicit OperatorName(const char* name);
+  using Account = std::shared_ptr<std::atomic<size_t>>;
+
+  /// A worker passes the account of the call that it serves.
+  explicit OperatorName(const char* name, Account account = nullptr);
   ~OperatorName();
   OperatorName(const OperatorName&) = delete;
   OperatorName& operator=(const OperatorName&) = delete;
 
   static const char* current();
 
+  /// How many bytes the call has allocated and not yet freed.
+  static Account account();
+
  private:
-  bool outermost_;
+  const char* name_;
+  mutable Account account_;  ///< Made when it is first needed, which in a small call is never.
 };
 
 /// As Python writes them: "(4, None)", "float32", "cuda:0".

@@ -29,8 +29,8 @@ class CpuBackend final : public Backend {
   void fold(const Fold& fold, Keys keys) const override { cpu::fold(fold, keys); }
   void assign(const Assign& assign, Keys keys) const override { cpu::assign(assign, keys); }
   void count(Keys keys, const Tensor& out) const override {
-    if (const Groups* groups = keys.as<Groups>()) return group_sizes(*groups, out);
-    cpu::count(ids_of(keys, out.size()), out);
+    if (const Groups* groups = keys.as<Groups>()) return group_sizes(*groups, out, true);
+    cpu::count(ids_of(keys, out.size()), out, true);
   }
   void gather(const Tensor& data, Keys keys, const Tensor& out) const override {
     cpu::gather(data, keys, out);

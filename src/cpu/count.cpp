@@ -120,10 +120,10 @@ void count_dense(const Ids& ids, const Tensor& out) {
 
 }  // namespace
 
-void count(const Ids& ids, const Tensor& out) {
+void count(const Ids& ids, const Tensor& out, bool out_is_new) {
   const int64_t n = ids.values.size();
   if (ids.rule.limit / tuning::kMostKeysPerId > n + kKeyTile) {
-    return group_sizes(group(ids, GroupLayout::Compact), out);
+    return group_sizes(group(ids, GroupLayout::Compact), out, out_is_new);
   }
   return n <= highest<int32_t>() ? count_dense<int32_t>(ids, out) : count_dense<int64_t>(ids, out);
 }

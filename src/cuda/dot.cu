@@ -63,7 +63,7 @@ void launch_dot(const Queue& queue, const Dot& dot) {
   const auto team = static_cast<int>(std::bit_ceil(std::min<uint64_t>(products, kDotLanes)));
   launch(queue,
          DotKernel<T>{KeyReader(dot.a_ids), KeyReader(dot.b_ids), Cube(dot.a), Cube(dot.b), heads,
-                      depth, products, team, size, dot.out.data<T>()},
+                      depth, products, team, size, dot.out.data_as<T>()},
          blocks_for(queue, size * team, DotKernel<T>::kThreads));
 }
 

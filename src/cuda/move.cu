@@ -92,14 +92,14 @@ Tensor last_of_each_key(const Queue& queue, const Ids& ids) {
     Tensor winners = queue.temporary({size}, DType::Int64);
     for_each(queue, size,
              KeepEndOfRun{Integers(sorted.keys), Integers(sorted.payload), size, limit,
-                          winners.data<int64_t>()});
+                          winners.data_as<int64_t>()});
     return winners;
   }
   const Scratch<Counter> last = queue.scratch<Counter>(limit);
   queue.set_bytes(last.get(), 0, limit * static_cast<int64_t>(sizeof(Counter)));
   for_each_key(queue, ids, NoteLastPosition{last.get()}).raise(ids);
   Tensor winners = queue.temporary({size}, DType::Int64);
-  for_each(queue, size, KeepIfLast{KeyReader(ids), last.get(), winners.data<int64_t>()});
+  for_each(queue, size, KeepIfLast{KeyReader(ids), last.get(), winners.data_as<int64_t>()});
   return winners;
 }
 

@@ -101,7 +101,7 @@ Kernel cumsum_kernel(const Attributes& attributes) {
     if (axis.size() != 1 || !is_integer(axis.dtype())) {
       fail<ValueError>("axis is ", axis.dtype(), " of shape ", axis.shape(), "; pass one integer");
     }
-    cumsum(x, {.axis = *axis.to(DType::Int64).data<int64_t>(),
+    cumsum(x, {.axis = *axis.to(DType::Int64).data_as<int64_t>(),
                .exclusive = exclusive,
                .reverse = reverse,
                .out = context.output(0, x.spec())});

@@ -2,6 +2,7 @@
 #include <array>
 #include <exception>
 
+#include "core/arrays/ids.h"
 #include "core/fail.h"
 #include "keyfold/runtime.h"
 #include "onnx/kernels.h"
@@ -20,7 +21,10 @@ OrtStatus* guarded(const char* name, F f) noexcept {
     f();
     return nullptr;
   } catch (const IndexError& error) {
-    return api->CreateStatus(ORT_INVALID_ARGUMENT, error.what());
+    std::string message = error.what();
+    // A model has no such argument.
+    if (message.ends_with(kDropAdvice)) message.resize(message.size() - kDropAdvice.size());
+    return api->CreateStatus(ORT_INVALID_ARGUMENT, message.c_str());
   } catch (const std::exception& error) {
     return api->CreateStatus(ORT_FAIL, error.what());
   }

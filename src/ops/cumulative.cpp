@@ -140,8 +140,7 @@ Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, c
 
 Spec infer::cumulative(const Spec& x, Reduce reduce, const CumulativeOptions& options) {
   const OperatorName name("cumulative");
-  const ReductionRule rule =
-      checked_rule(reduce, [](Reduce each) { return rule_of(each).running != Running::Never; });
+  const ReductionRule rule = checked_rule(reduce, cumulative_takes);
   check_dimensions("x", x);
   Spec result = merge_out({x.shape, result_dtype(rule, x.dtype, options.dtype)}, options.out);
   int64_t unknown_length = kUnknown;

@@ -28,7 +28,7 @@ Plan Plan::from_offsets(const Tensor& offsets) {
   }
   const Tensor host = Tensor::empty(offsets.shape(), DType::Int64);
   backend_for(Device{}).copy(offsets.to(Device{}), host);
-  const int64_t* first = host.data<int64_t>();
+  const int64_t* first = host.data_as<int64_t>();
   const int64_t* last = first + host.size();
   if (*first != 0) fail<ValueError>("offsets[0] is ", *first, "; it must be 0");
   if (const int64_t* fall = std::is_sorted_until(first, last); fall != last) {
@@ -71,7 +71,7 @@ Tensor Plan::order() const {
     return order;
   }
   const Tensor order = Tensor::empty({groups.size}, DType::Int64);
-  std::iota(order.data<int64_t>(), order.data<int64_t>() + groups.size, int64_t{0});
+  std::iota(order.data_as<int64_t>(), order.data_as<int64_t>() + groups.size, int64_t{0});
   return order.to(device());
 }
 

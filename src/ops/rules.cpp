@@ -57,7 +57,7 @@ DType result_dtype(const ReductionRule& rule, DType x, const std::optional<DType
   return *requested;
 }
 
-ReductionRule checked_rule(Reduce reduce, bool (*is_allowed)(Reduce)) {
+ReductionRule checked_rule(Reduce reduce, TakesReduce is_allowed) {
   if (!rule_of(reduce).name.empty() && is_allowed(reduce)) return rule_of(reduce);
   std::string names;
   for (const Reduce each : kReductions) {

@@ -25,7 +25,7 @@ DType value_dtype(const ReductionRule& rule, DType x);
 DType result_dtype(const ReductionRule& rule, DType x, const std::optional<DType>& requested);
 
 /// Throws a ValueError that lists the allowed reductions, unless `reduce` is one of them.
-ReductionRule checked_rule(Reduce reduce, bool (*is_allowed)(Reduce));
+ReductionRule checked_rule(Reduce reduce, TakesReduce is_allowed);
 
 /// The axis counted from 0. Throws ValueError outside [-rank, rank).
 int normalize_axis(const char* argument, int64_t axis, const char* array, int rank);

@@ -5,8 +5,11 @@
 #include "ops/addressing.h"
 #include "ops/call.h"
 #include "ops/gather.h"
+#include "ops/in_memory.h"
+#include "ops/plan.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
+#include "ops/sparse.h"
 
 namespace keyfold {
 namespace {
@@ -21,11 +24,58 @@ Combine scatter_combine(Reduce reduce, DType dtype) {
   return dtype == DType::Bool && reduce == Reduce::Sum ? Combine::Max : *rule_of(reduce).combine;
 }
 
+Fold fold_into(const Tensor& out, const Tensor& start, const Tensor& values, Reduce reduce) {
+  const Combine combine = scatter_combine(reduce, out.dtype());
+  return {.combine = combine,
+          .accumulator = accumulator_for(out.dtype(), out.dtype(), combine),
+          .values = values,
+          .start = start,
+          .out = out};
+}
+
+/// Finds a job's places in the data's own memory, unless copying the data would cost no more.
+template <class Axes>
+std::optional<InMemory> locate_if_few(const Backend& backend, const Tensor& data,
+                                      const Addressing& addressing, const Axes& axes) {
+  constexpr int64_t kCopiesPerLocatedElement = 4;
+  const int64_t elements = element_count(addressing.update_shape());
+  if (elements >= data.size() / kCopiesPerLocatedElement || !is_aligned(data)) return std::nullopt;
+  backend.locate(addressing.keys());  // Its errors show the user's coordinates.
+  return locate_in_memory(backend, data, axes());
+}
+
+/// Folds a copy of the named rows, and puts them back.
+void scatter_in_memory(const Backend& backend, const InMemory& places, const Tensor& updates,
+                       Reduce reduce) {
+  const Tensor& memory = places.memory;
+  const Tensor values =
+      arrange(may_overlap(updates, memory) ? clone(updates) : updates, places.update_shape());
+  if (reduce == Reduce::None) return backend.assign({values, memory, memory}, places.keys);
+  Ids keys = places.keys;
+  keys.label.shape = keys.values.shape();
+  const SelectedKeys selected = select_keys(keys);
+  const Ids named = {selected.keys, keys.rule};
+  const Tensor rows =
+      backend.allocate({1, selected.keys.size(), memory.shape()[2]}, memory.dtype());
+  backend.gather(memory, named, rows);
+  backend.fold(fold_into(rows, rows, values, reduce), PlanAccess::groups(selected.plan));
+  backend.assign({rows, memory, memory}, named);
+}
+
+/// `axes` gives the IndexedAxes, which few calls need.
+template <class Axes>
 Tensor scatter(const Backend& backend, const Tensor& data, const Tensor& indices,
-               const Addressing& addressing, const Tensor& updates, Reduce reduce,
+               const Addressing& addressing, const Axes& axes, const Tensor& updates, Reduce reduce,
                const std::optional<Tensor>& out) {
   const Tensor none;
   const bool in_place = out && same_view(data, *out);
+  if (in_place && (may_overlap(indices, data) || may_overlap(updates, data) ||
+                   !view_as(data, addressing.data_shape()))) {
+    if (const auto places = locate_if_few(backend, *out, addressing, axes)) {
+      scatter_in_memory(backend, *places, updates, reduce);
+      return *out;
+    }
+  }
   const Output output(backend, data.spec(), out, addressing.data_shape(),
                       {&indices, &updates, in_place ? &none : &data});
   // Data that must be copied to get three axes may as well be copied into the result.
@@ -36,20 +86,21 @@ Tensor scatter(const Backend& backend, const Tensor& data, const Tensor& indices
   if (reduce == Reduce::None) {
     backend.assign({values, start, output.target()}, addressing.keys());
   } else {
-    const Combine combine = scatter_combine(reduce, data.dtype());
-    backend.fold({.combine = combine,
-                  .accumulator = accumulator_for(data.dtype(), data.dtype(), combine),
-                  .values = values,
-                  .start = start,
-                  .out = output.target(),
-                  .out_is_new = output.is_new() && !starts_in_result},
-                 addressing.keys());
+    Fold fold = fold_into(output.target(), start, values, reduce);
+    fold.out_is_new = output.is_new() && !starts_in_result;
+    backend.fold(fold, addressing.keys());
   }
   return output.finish();
 }
 
+template <class Axes>
 void gather(const Backend& backend, const Tensor& data, const Addressing& addressing,
-            const Tensor& result) {
+            const Axes& axes, const Tensor& result) {
+  if (!view_as(data, addressing.data_shape())) {
+    if (const auto places = locate_if_few(backend, data, addressing, axes)) {
+      return backend.gather(places->memory, places->keys, arrange(result, places->update_shape()));
+    }
+  }
   backend.gather(arrange(data, addressing.data_shape()), addressing.keys(),
                  arrange(result, addressing.update_shape()));
 }
@@ -66,6 +117,12 @@ Addressing address_along(const Tensor& data, const Tensor& indices, int64_t axis
                           wrapping_rule(invalid), "indices");
 }
 
+auto axes_along(const Tensor& indices, int64_t axis) {
+  return [&indices, axis] {
+    return axes_of_elements(indices, normalize_axis("axis", axis, "data", indices.rank()));
+  };
+}
+
 }  // namespace
 
 Tensor scatter_nd(const Tensor& data, const Tensor& indices, const Tensor& updates, Reduce reduce,
@@ -76,7 +133,8 @@ Tensor scatter_nd(const Tensor& data, const Tensor& indices, const Tensor& updat
                     {options.invalid, spec_of(options.out)});
   const Addressing addressing =
       address_tuples(data.shape(), indices, 0, wrapping_rule(options.invalid));
-  return scatter(call.backend(), data, indices, addressing, updates, reduce, options.out);
+  const auto axes = [&] { return axes_of_tuples(indices, 0); };
+  return scatter(call.backend(), data, indices, addressing, axes, updates, reduce, options.out);
 }
 
 Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
@@ -86,22 +144,25 @@ Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor&
   infer::scatter_elements(data.spec(), indices.spec(), updates.spec(), reduce,
                           {options.axis, options.invalid, spec_of(options.out)});
   return scatter(call.backend(), data, indices,
-                 address_along(data, indices, options.axis, options.invalid), updates, reduce,
-                 options.out);
+                 address_along(data, indices, options.axis, options.invalid),
+                 axes_along(indices, options.axis), updates, reduce, options.out);
 }
 
 void gather_nd_into(const Tensor& data, const Tensor& indices, const GatherNdOptions& options,
                     const Tensor& out) {
   const Call call("gather_nd", "data", data);
   const auto batch_dims = static_cast<int>(options.batch_dims);
-  gather(call.backend(), data,
-         address_tuples(data.shape(), indices, batch_dims, wrapping_rule(options.invalid)), out);
+  gather(
+      call.backend(), data,
+      address_tuples(data.shape(), indices, batch_dims, wrapping_rule(options.invalid)),
+      [&] { return axes_of_tuples(indices, batch_dims); }, out);
 }
 
 void gather_elements_into(const Tensor& data, const Tensor& indices,
                           const GatherElementsOptions& options, const Tensor& out) {
   const Call call("gather_elements", "data", data);
-  gather(call.backend(), data, address_along(data, indices, options.axis, options.invalid), out);
+  gather(call.backend(), data, address_along(data, indices, options.axis, options.invalid),
+         axes_along(indices, options.axis), out);
 }
 
 Tensor gather_nd(const Tensor& data, const Tensor& indices, const GatherNdOptions& options) {

@@ -16,7 +16,7 @@ Tensor mapped(const Tensor& tensor, F f) {
   using Result = decltype(f(T{}));
   const Tensor from = tensor.to(dtype_of<T>());
   Tensor to = Tensor::empty(from.shape(), dtype_of<Result>());
-  std::transform(from.data<T>(), from.data<T>() + from.size(), to.data<Result>(), f);
+  std::transform(from.data_as<T>(), from.data_as<T>() + from.size(), to.data_as<Result>(), f);
   return to;
 }
 
@@ -36,8 +36,8 @@ Tensor integer_mean(const Tensor& data, const Tensor& updates, const ScatterAdd&
   const Tensor low = sum([](T value) { return static_cast<int64_t>(value & 0xffffffff); });
   Tensor mean = Tensor::empty(data.shape(), dtype_of<T>());
   for (int64_t i = 0; i < mean.size(); ++i) {
-    const __int128 total = (__int128{high.data<int64_t>()[i]} << 32) + low.data<int64_t>()[i];
-    mean.data<T>()[i] = static_cast<T>(total / counts[i] - (total % counts[i] < 0 ? 1 : 0));
+    const __int128 total = (__int128{high.data_as<int64_t>()[i]} << 32) + low.data_as<int64_t>()[i];
+    mean.data_as<T>()[i] = static_cast<T>(total / counts[i] - (total % counts[i] < 0 ? 1 : 0));
   }
   return mean;
 }
@@ -51,12 +51,12 @@ Tensor real_mean(const Tensor& data, const Tensor& updates, const ScatterAdd& ad
   Tensor mean = add(data.to(dtype_of<T>()), updates.to(dtype_of<T>()));
   Tensor shrunk;
   for (int64_t i = 0; i < mean.size(); ++i) {
-    T& value = mean.data<T>()[i];
+    T& value = mean.data_as<T>()[i];
     if (std::isfinite(value)) {
       value /= static_cast<T>(counts[i]);
     } else {
       if (!shrunk.has_storage()) shrunk = add(mapped<T>(data, shrink), mapped<T>(updates, shrink));
-      value = shrunk.data<T>()[i] / static_cast<T>(counts[i]) * kScale;
+      value = shrunk.data_as<T>()[i] / static_cast<T>(counts[i]) * kScale;
     }
   }
   return mean;
@@ -76,7 +76,7 @@ void scatter_mean(const Tensor& data, const Tensor& updates, const ScatterAdd& a
   if (is_integer(dtype)) {
     mean = dtype == DType::UInt64 ? integer_mean<uint64_t> : integer_mean<int64_t>;
   }
-  backend_for({}).copy(mean(data, updates, add, counts.data<int64_t>()), out);
+  backend_for({}).copy(mean(data, updates, add, counts.data_as<int64_t>()), out);
 }
 
 }  // namespace keyfold

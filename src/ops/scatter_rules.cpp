@@ -7,8 +7,7 @@ namespace {
 
 void check_scatter_types(const Spec& data, const Spec& indices, const Spec& updates,
                          Reduce reduce) {
-  const ReductionRule rule =
-      checked_rule(reduce, [](Reduce each) { return rule_of(each).is_plain(); });
+  const ReductionRule rule = checked_rule(reduce, scatters_take);
   check_dimensions("data", data);
   check_indices("indices", indices);
   check_dimensions("updates", updates);

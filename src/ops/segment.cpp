@@ -8,6 +8,7 @@
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 #include "ops/segment_rules.h"
+#include "ops/weights.h"
 
 namespace keyfold {
 namespace {
@@ -83,6 +84,7 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   if (options.weights) {
     const Shape split = split_axes(options.weights->shape(), 0, ids_rank);
     fold.weights = arrange(options.weights->to(fold.accumulator), {split[1], split[2]});
+    check_narrowed_weights(call.backend(), fold, keys.as_they_are(), *options.weights);
   }
   call.backend().fold(fold, keys.as_they_are());
   return output.finish();
@@ -133,6 +135,7 @@ Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int
   const Spec result =
       infer::segment_softmax(x.spec(), ids_spec, known_segments(ids, num_segments), options);
   SegmentKeys keys(call, ids, num_segments, rule_for(options.invalid));
+  keys.forget_empty_segments();
 
   Fold fold = {.values = three_axes(x, options.axis, ids_spec.shape->size())};
   const Output output(backend, result, std::nullopt, fold.values.shape(), {});

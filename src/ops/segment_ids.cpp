@@ -6,7 +6,7 @@ namespace keyfold {
 
 IdRule rule_for(Invalid invalid, int64_t limit) {
   const bool drop = invalid == Invalid::Drop;
-  return {.limit = limit, .drop_below = drop, .drop_above = drop};
+  return {.limit = limit, .drop_below = drop, .drop_above = drop, .offers_drop = true};
 }
 
 Ids flat_ids(const char* argument, const Tensor& ids, const IdRule& rule) {
@@ -61,6 +61,15 @@ Tensor SegmentKeys::apply_rows(const Tensor& rows, int64_t length, Invalid inval
   use_keys(keys);
   if (invalid == Invalid::Drop) groups_ = nullptr;
   return checked.values;
+}
+
+void SegmentKeys::forget_empty_segments() {
+  if (num_segments() <= (groups_ != nullptr ? groups_->size : ids_.values.size())) return;
+  own_groups_ = backend_.group(ids(), GroupLayout::Compact);
+  own_groups_.keys = {};
+  groups_ = &own_groups_;
+  ids_.values = {};
+  ids_.rule.limit = own_groups_.count();
 }
 
 const Ids& SegmentKeys::ids() {

@@ -33,6 +33,9 @@ class SegmentKeys {
   /// Returns the rows as a vector.
   Tensor apply_rows(const Tensor& rows, int64_t length, Invalid invalid);
 
+  /// If there are more segments than ids, numbers those that occur from 0 and forgets the others.
+  void forget_empty_segments();
+
   /// Each is made from the other when first asked for.
   const Ids& ids();
   const Groups& groups();

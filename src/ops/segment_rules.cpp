@@ -76,8 +76,7 @@ int segment_axis(int64_t axis, int x_rank, int covered_axes) {
 
 Spec segment_rule(const Spec& x, const Spec& ids, std::optional<int64_t> num_segments,
                   Reduce reduce, const infer::SegmentOptions& options, const char* ids_argument) {
-  const ReductionRule rule =
-      checked_rule(reduce, [](Reduce each) { return rule_of(each).combine.has_value(); });
+  const ReductionRule rule = checked_rule(reduce, segments_take);
   check_dimensions("x", x);
   check_indices(ids_argument, ids);
   if (num_segments && *num_segments < kUnknown) {

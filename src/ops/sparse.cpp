@@ -67,10 +67,11 @@ SelectedRows COO::to_selected_rows(Reduce reduce) const {
   if (indices_.shape()[0] == 1) {
     return SparseAccess::selected_rows(select_row(merged.indices_, 0), merged.values_, shape_[0]);
   }
-  const auto [rows, indices] = rank_rows(merged);
+  const auto [rows, entries] = rank_rows(merged);
   Shape shape = shape_;
   shape[0] = rows.size();
-  const Tensor values = SparseAccess::coo(indices, merged.values_, shape).to_dense();
+  const Tensor values =
+      gather_nd(merged.values_, entries, {.invalid = Invalid::Drop}).reshape(shape);
   return SparseAccess::selected_rows(rows, values, shape_[0]);
 }
 

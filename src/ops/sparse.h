@@ -72,9 +72,11 @@ KEYFOLD_API COO as_elements(const COO& coo);
 KEYFOLD_API void require_matrix(const Shape& shape);
 
 struct RankedRows {
-  Tensor rows;     ///< Those that have an entry, ascending.
-  Tensor indices;  ///< The COO's, with each row replaced by its position in `rows`.
+  Tensor rows;  ///< Those that have an entry, ascending.
+  /// Shaped (places, 1): for each place in those rows, its entry, or an index out of range.
+  Tensor entries;
 };
+/// The COO names no place twice.
 KEYFOLD_API RankedRows rank_rows(const COO& coo);
 
 }  // namespace keyfold

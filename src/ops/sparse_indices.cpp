@@ -13,7 +13,7 @@ namespace {
 
 Tensor count_up(int64_t length, Device device) {
   const Tensor numbers = Tensor::empty({length}, DType::Int64);
-  std::iota(numbers.data<int64_t>(), numbers.data<int64_t>() + length, 0);
+  std::iota(numbers.data_as<int64_t>(), numbers.data_as<int64_t>() + length, 0);
   return numbers.to(device);
 }
 
@@ -180,7 +180,14 @@ RankedRows rank_rows(const COO& coo) {
   const SelectedKeys selection =
       select_keys({rows, {coo.shape()[0]}, {"indices[0]", rows.shape()}});
   backend.copy(PlanAccess::keys(selection.plan), rows);
-  return {selection.keys, indices};
+  Shape shape = sparse_axes(coo);
+  shape[0] = selection.keys.size();
+  const Ids places = flatten(indices, shape, shape);
+  const int64_t count = rows.size();
+  const Tensor entries = backend.allocate({1, places.rule.limit, 1}, DType::Int64);
+  backend.fill(entries, Element::of(count));
+  backend.assign({count_up(count, rows.device()).reshape({1, count, 1}), entries, entries}, places);
+  return {selection.keys, entries.reshape({places.rule.limit, 1})};
 }
 
 }  // namespace keyfold

@@ -20,7 +20,8 @@ double decode_float8(uint8_t bits, DType dtype) {
 Tensor widen_float8(const Tensor& tensor) {
   const Tensor bytes = tensor.contiguous();
   Tensor wide = Tensor::empty(tensor.shape(), DType::Float64);
-  std::transform(bytes.data<uint8_t>(), bytes.data<uint8_t>() + bytes.size(), wide.data<double>(),
+  std::transform(bytes.data_as<uint8_t>(), bytes.data_as<uint8_t>() + bytes.size(),
+                 wide.data_as<double>(),
                  [&](uint8_t bits) { return decode_float8(bits, tensor.dtype()); });
   return wide;
 }
@@ -41,14 +42,15 @@ Items::Items(const Tensor& tensor, const Style& style) : wide_(widened(tensor)),
 
 Item Items::at(int64_t position) {
   switch (wide_.dtype()) {
-    case DType::Bool: return {wide_.data<uint8_t>()[position] != 0 ? "True" : "False"};
-    case DType::Int64: return integer(wide_.data<int64_t>()[position]);
-    case DType::Float64: return real(wide_.data<double>()[position]);
+    case DType::Bool: return {wide_.data_as<uint8_t>()[position] != 0 ? "True" : "False"};
+    case DType::Int64: return integer(wide_.data_as<int64_t>()[position]);
+    case DType::Float64: return real(wide_.data_as<double>()[position]);
     case DType::Complex128:
-      return complex(wide_.data<double>()[2 * position], wide_.data<double>()[2 * position + 1]);
+      return complex(wide_.data_as<double>()[2 * position],
+                     wide_.data_as<double>()[2 * position + 1]);
     default:
       return {text_before(
-          std::to_chars(buffer_.begin(), buffer_.end(), wide_.data<uint64_t>()[position]).ptr)};
+          std::to_chars(buffer_.begin(), buffer_.end(), wide_.data_as<uint64_t>()[position]).ptr)};
   }
 }
 

@@ -17,7 +17,7 @@ Tensor random_values(const Shape& shape, DType dtype, uint64_t seed) {
   for (int64_t i = 0; i < values.size() * (is_complex(dtype) ? 2 : 1); ++i) {
     const auto bits = static_cast<int64_t>(random());
     if (whole) {
-      values.data<int64_t>()[i] = dtype == DType::Bool ? bits & 1 : bits;
+      values.data_as<int64_t>()[i] = dtype == DType::Bool ? bits & 1 : bits;
     } else {
       values.data<double>()[i] = std::ldexp(static_cast<double>(bits), -65 + (bits & 7));
     }
@@ -58,8 +58,8 @@ testing::AssertionResult same_bits(const Tensor& expected, const Tensor& actual)
   const Tensor wide_b = b.to(wide_a.dtype());
   const int parts = whole ? 1 : 2;
   for (int64_t i = 0; i < a.size() * parts; ++i) {
-    const int64_t x = wide_a.data<int64_t>()[i];
-    const int64_t y = wide_b.data<int64_t>()[i];
+    const int64_t x = wide_a.data_as<int64_t>()[i];
+    const int64_t y = wide_b.data_as<int64_t>()[i];
     const auto real_x = bit_cast<double>(x);
     const auto real_y = bit_cast<double>(y);
     if (x == y || (!whole && std::isnan(real_x) && std::isnan(real_y))) continue;

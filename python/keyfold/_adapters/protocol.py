@@ -27,7 +27,7 @@ class Adapter:
     # Arrays in and out.
 
     def lend(self, array: Array, stream: CallStream | None) -> Any:
-        """Return the array's DLPack capsule, with its pending work ordered before `stream`."""
+        """Return its DLPack capsule or a keyfold Tensor, with pending work before `stream`."""
         gpu = gpu_of(array)
         if gpu is None:
             return _capsule(array.__dlpack__)

@@ -85,8 +85,8 @@ class _Sparse(Printable):
         height = coo.shape[0]
         if coo.indices.shape[0] == 1:
             return SelectedRows._unchecked(coo.indices.reshape(coo._entries), coo.values, height)
-        rows, indices = _core.sparse.ranked_rows(coo)
-        values = COO._unchecked(indices, coo.values, (rows.size, *coo.shape[1:])).to_dense()
+        rows, entries = _core.sparse.ranked_rows(coo)
+        values = parts.picked(coo.values, entries).reshape((rows.size, *coo.shape[1:]))
         return SelectedRows._unchecked(coo._like_indices(rows), values, height)
 
     def to_scipy(self) -> Any:

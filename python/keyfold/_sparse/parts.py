@@ -41,10 +41,15 @@ def reduce_by(
     )
 
 
+def picked(values: Array, entries: Tensor) -> Array:
+    """Return the values of those entries, and zeros for one that is out of range."""
+    return route(values).gather_nd(values, indices_like(values, entries, entries), 0, "drop")
+
+
 def merged(values: Array, plan: Any, last: Tensor, reduce: str) -> Array:
     """Return one value for each segment of a native plan. "none" takes those at `last`."""
     if reduce == "none":
-        return route(values).gather_nd(values, indices_like(values, last, last), 0, "raise")
+        return picked(values, last)
     return reduce_by(values, as_plan(plan, values), None, reduce)
 
 

@@ -14,11 +14,12 @@ void reject_id(const IdLabel& label, const IdRule& rule, int64_t position, DType
     place += (place.empty() ? "[" : ", ") + std::to_string(coordinate);
   }
   if (!place.empty()) place += ']';
+  const std::string_view advice = rule.offers_drop ? kDropAdvice : "";
   if (rule.limit == highest<int64_t>() && value[0] == '-' && rule.low == 0) {
-    fail<IndexError>(label.argument, place, " is ", value, "; it must not be negative");
+    fail<IndexError>(label.argument, place, " is ", value, "; it must not be negative", advice);
   }
   fail<IndexError>(label.argument, place, " is ", value, "; it must lie in [",
-                   rule.wrap ? -rule.limit : rule.low, ", ", rule.low + rule.limit, ")");
+                   rule.wrap ? -rule.limit : rule.low, ", ", rule.low + rule.limit, ")", advice);
 }
 
 }  // namespace keyfold

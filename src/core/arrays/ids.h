@@ -1,6 +1,7 @@
 // Indices as users give them, and the one rule that turns each into a key.
 #pragma once
 
+#include <string_view>
 #include <type_traits>
 
 #include "core/portable.h"
@@ -18,6 +19,7 @@ struct IdRule {
   bool wrap = false;        ///< An id in [-limit, 0) counts from the end. Needs low == 0.
   bool drop_below = false;  ///< Ids outside the range are dropped on this side, else rejected.
   bool drop_above = false;
+  bool offers_drop = false;  ///< The operator takes `invalid`, so its error may name that.
 
   /// A key, kDropped or kRejected.
   template <class Id>
@@ -45,6 +47,8 @@ struct Ids {
   IdRule rule;
   IdLabel label;
 };
+
+inline constexpr std::string_view kDropAdvice = R"(, or pass invalid="drop" to skip it)";
 
 /// Throws the IndexError for the id of type `dtype` at `host_value`. `position` is row-major.
 [[noreturn]] void reject_id(const IdLabel& label, const IdRule& rule, int64_t position, DType dtype,

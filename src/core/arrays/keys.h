@@ -34,6 +34,7 @@ struct Tuples {
   Shape position_scales;  ///< One for each axis of `indices` but the last.
   IdRule rule;
   IdLabel label;
+  int64_t base = 0;  ///< Added first, so that negative scales take no sum below 0.
 };
 
 /// Refers to Ids, Tuples or Groups, which must outlive it.

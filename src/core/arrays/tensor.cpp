@@ -41,6 +41,25 @@ Tensor Tensor::borrow(const void* data, const Shape& shape, DType dtype,
   return tensor;
 }
 
+void Tensor::check_element(DType pointed_to, DType dtype) {
+  const auto stores = [&](DType storage, DType stored) {
+    return pointed_to == storage && dtype == stored;
+  };
+  if (pointed_to == dtype || stores(DType::UInt16, DType::Float16) ||
+      stores(DType::UInt16, DType::BFloat16) || stores(DType::Float32, DType::Complex64) ||
+      stores(DType::Float64, DType::Complex128) || stores(DType::Int8, DType::Bool)) {
+    return;
+  }
+  fail<TypeError>("the pointer is to ", pointed_to, " but the tensor's type is ", dtype,
+                  "; make them agree, or go through void* to read the bytes as they are");
+}
+
+void Tensor::check_width(size_t bytes, DType dtype) {
+  if (static_cast<int64_t>(bytes) % itemsize(dtype) == 0) return;
+  fail<TypeError>("the pointer is to objects of ", bytes, " bytes, which do not hold whole ", dtype,
+                  " elements; make them agree, or go through void* to read the bytes as they are");
+}
+
 bool Tensor::is_contiguous() const {
   if (size_ == 0) return true;
   int64_t expected = itemsize(dtype_);

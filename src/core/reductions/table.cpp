@@ -34,19 +34,20 @@ std::string_view name(Reduce reduce) {
   return found.empty() ? "unknown" : found;
 }
 
-Reduce parse_reduce(std::string_view text) {
+Reduce parse_reduce(std::string_view text, TakesReduce takes) {
   for (const Reduce each : kReductions) {
     const ReductionRule rule = rule_of(each);
     if (text == rule.name || (text == rule.alias && !text.empty())) return each;
   }
   std::string names;
   for (const Reduce each : kReductions) {
-    const ReductionRule rule = rule_of(each);
-    if (each == Reduce::None) continue;
-    names += join_text(names.empty() ? "" : ", ", rule.name);
-    if (!rule.alias.empty()) names += join_text(" (", rule.alias, ")");
+    if (takes(each)) names += join_text(names.empty() ? "" : ", ", each);
   }
-  fail<ValueError>("reduce is \"", text, "\"; the reductions are ", names, " and none");
+  fail<ValueError>("reduce is \"", text, "\"; the reductions are ", names);
+}
+
+Reduce parse_reduce(std::string_view text) {
+  return parse_reduce(text, [](Reduce) { return true; });
 }
 
 Invalid parse_invalid(std::string_view text) {

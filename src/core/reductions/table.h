@@ -118,4 +118,13 @@ inline constexpr auto kReductions = [] {
   return all;
 }();
 
+/// Which reductions an operator takes.
+using TakesReduce = bool (*)(Reduce);
+constexpr bool segments_take(Reduce reduce) { return rule_of(reduce).combine.has_value(); }
+constexpr bool scatters_take(Reduce reduce) { return rule_of(reduce).is_plain(); }
+constexpr bool cumulative_takes(Reduce reduce) { return rule_of(reduce).running != Running::Never; }
+
+/// The error for an unknown name lists only those that the operator takes.
+KEYFOLD_API Reduce parse_reduce(std::string_view text, TakesReduce takes);
+
 }  // namespace keyfold

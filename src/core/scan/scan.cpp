@@ -8,9 +8,10 @@ namespace {
 std::optional<Strides> reshaped_strides(const StepNode& view, const StepLayout& operand) {
   const int end = operand.shape.size();
   // No element is read, so any address serves.
-  const auto reshaped = view_as(Tensor::borrow(&operand, operand.shape.slice(1, end), view.dtype,
-                                               {operand.strides.slice(1, end)}),
-                                view.shape);
+  const auto reshaped =
+      view_as(Tensor::borrow(static_cast<const void*>(&operand), operand.shape.slice(1, end),
+                             view.dtype, {operand.strides.slice(1, end)}),
+              view.shape);
   if (!reshaped) return std::nullopt;
   return Strides{operand.strides[0]}.append(reshaped->strides());
 }

@@ -66,7 +66,7 @@ void assign_rows(const Assign& assign, const Ids& ids) {
   const Rows updates(assign.updates);
   const Rows out(assign.out);
   const Converter move = converter(out.dtype, out.dtype);
-  const int64_t* offsets = groups.offsets.data<int64_t>();
+  const int64_t* offsets = groups.offsets.data_as<int64_t>();
   const int64_t inner = assign.out.shape()[2];
   const int64_t rows = assign.out.shape()[0] * groups.count();
   const int workers = workers_for(rows * (inner * out.item_bytes + tuning::kRowOverheadBytes),

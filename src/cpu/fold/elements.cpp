@@ -22,7 +22,7 @@ struct Share {
 
 /// Reads the layout off the scales, from the last axis to the first.
 std::optional<Elements> elements_of(const Tuples& tuples) {
-  if (tuples.limits.size() != 1) return std::nullopt;
+  if (tuples.limits.size() != 1 || tuples.base != 0) return std::nullopt;
   Elements layout = {.indices = tuples.indices, .limit = tuples.limits[0]};
   int axis = tuples.position_scales.size() - 1;
   const auto has_scale = [&](int64_t scale) {
@@ -39,7 +39,7 @@ std::optional<Elements> elements_of(const Tuples& tuples) {
 /// Calls f(position in indices, place in data) in order, until it or an index fails.
 template <class Id, class F>
 bool visit_typed(const Elements layout, const Share share, F f) {
-  const Id* const ids = layout.indices.data<Id>();
+  const Id* const ids = layout.indices.data_as<Id>();
   const auto limit = static_cast<uint64_t>(layout.limit);
   const auto step = [&](int64_t position, int64_t base, int64_t scale) {
     auto key = static_cast<uint64_t>(int64_t{ids[position]});
@@ -114,7 +114,8 @@ bool move(const Elements& layout, const Tensor& from, const Tensor& to) {
 template <class T>
 bool combine(const Elements& layout, Combine kind, const Tensor& updates, const Tensor& out) {
   const auto run = [&]<Combine kCombine>() {
-    const auto f = [in = updates.data<T>(), to = out.data<T>()](int64_t position, int64_t place) {
+    const auto f = [in = updates.data_as<T>(), to = out.data_as<T>()](int64_t position,
+                                                                      int64_t place) {
       to[place] = Reduction<kCombine, T>::apply(to[place], in[position]);
       return true;
     };

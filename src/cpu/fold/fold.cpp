@@ -105,6 +105,10 @@ class FoldRunner {
     const bool absent_keys_are_done = fold_.start.has_storage()
                                           ? same_view(fold_.start, fold_.out)
                                           : out_is_zero_ && fold_.fill.is_zero();
+    if (absent_keys_are_done && out_is_zero_) {
+      const Shape& shape = fold_.out.shape();
+      expect_writes(fold_.out, shape[0] * problem_.ids, shape[2] * itemsize(fold_.out.dtype()));
+    }
     if (groups_ != nullptr) return fold_grouped(fold_, *groups_, absent_keys_are_done);
     fold_grouped(fold_, group(ids(), GroupLayout::Any), absent_keys_are_done);
   }

@@ -23,7 +23,7 @@ struct Cursor {
 /// The groups of more than one block.
 std::vector<int64_t> long_groups(const Groups& groups) {
   constexpr int64_t kStep = 8;
-  const int64_t* offsets = groups.offsets.data<int64_t>();
+  const int64_t* offsets = groups.offsets.data_as<int64_t>();
   std::vector<int64_t> found;
   for (int64_t first = 0; first < groups.count(); first += kStep) {
     const int64_t last = std::min(first + kStep, groups.count());
@@ -37,7 +37,7 @@ std::vector<int64_t> long_groups(const Groups& groups) {
 
 Tensor vector_of(const std::vector<int64_t>& values) {
   Tensor tensor = allocate({std::ssize(values)}, DType::Int64);
-  std::copy(values.begin(), values.end(), tensor.data<int64_t>());
+  std::copy(values.begin(), values.end(), tensor.data_as<int64_t>());
   return tensor;
 }
 
@@ -49,7 +49,7 @@ class Level {
   Level(const Fold& fold, const Groups& groups, bool skips_absent, const int64_t* counts = nullptr)
       : setup_(fold, groups),
         skips_absent_(skips_absent),
-        offsets_(groups.offsets.data<int64_t>()),
+        offsets_(groups.offsets.data_as<int64_t>()),
         counts_(counts),
         long_groups_(long_groups(groups)),
         cost_(offsets_[groups.count()] + groups.count()) {
@@ -152,7 +152,7 @@ class Level {
       } else {
         const Rows sums(next_fold_.values);
         const int64_t first =
-            next_groups_.offsets.data<int64_t>()[next_long++ - long_groups_.begin()];
+            next_groups_.offsets.data_as<int64_t>()[next_long++ - long_groups_.begin()];
         for (int64_t slot = std::max(begin, from.slot); slot < std::min(end, to.slot);
              slot += kBlock) {
           folder.add_block(key, slot, std::min(slot + kBlock, end), slot == begin,

@@ -151,22 +151,22 @@ void BatchFolder::add_empty(int64_t key) const {
 /// Finds the position and the byte offset of n rows, and of those that will be prefetched.
 void BatchFolder::find_rows(int64_t n) {
   const Groups& groups = setup_.groups;
-  const int64_t kept = groups.offsets.data<int64_t>()[groups.count()];
+  const int64_t kept = groups.offsets.data_as<int64_t>()[groups.count()];
   const int64_t known = std::min(n + kMostRowsAhead, kept - first_slot_);
   int64_t* __restrict positions = positions_;
   int64_t* __restrict offsets = offsets_;
   if (!groups.order.has_storage()) {
     std::iota(positions, positions + known, first_slot_);
   } else if (groups.order.dtype() == DType::UInt32) {
-    std::copy_n(groups.order.data<uint32_t>() + first_slot_, known, positions);
+    std::copy_n(groups.order.data_as<uint32_t>() + first_slot_, known, positions);
   } else {
-    std::copy_n(groups.order.data<int64_t>() + first_slot_, known, positions);
+    std::copy_n(groups.order.data_as<int64_t>() + first_slot_, known, positions);
   }
 
   const int64_t row_stride = setup_.values.row_stride;
   if (const Tensor& rows = setup_.fold.rows; rows.has_storage()) {
     visit_integer(rows.dtype(), [&]<class Id>() {
-      const Id* ids = rows.data<Id>();
+      const Id* ids = rows.data_as<Id>();
       const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
       for (int64_t i = 0; i < known; ++i) {
         offsets[i] = static_cast<int64_t>(ids[positions[i] * step]) * row_stride;

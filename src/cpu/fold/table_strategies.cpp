@@ -80,7 +80,8 @@ Scratch<uint32_t> count_before_shares(const Ids& ids, int workers) {
     Ids share = ids;
     share.values = narrow(ids.values, 0, begin, part_begin(n, workers, worker + 1) - begin);
     share.rule.drop_below = share.rule.drop_above = true;
-    count(share, Tensor::borrow(&before[(worker + 1) * limit], {limit}, DType::Int32));
+    count(share,
+          Tensor::borrow(static_cast<void*>(&before[(worker + 1) * limit]), {limit}, DType::Int32));
   });
   for (int64_t i = limit; i < workers * limit; ++i) before[i] += before[i - limit];
   return before;

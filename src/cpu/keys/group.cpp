@@ -20,6 +20,7 @@ constexpr int kMostBucketBits = 10;
 constexpr int kLeastEntriesPerBucketBits = 12;
 constexpr int kDigitBits = 11;
 constexpr int64_t kShortBucket = 48;
+constexpr int64_t kLongBucket = 64 << 10;
 constexpr int64_t kEntryBytesAhead = 1024;
 
 int bits_for(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
@@ -105,11 +106,11 @@ class Sorter {
   /// Fills `offsets`, which has an entry for every key.
   Groups dense(const Tensor& offsets, bool keeps_keys) {
     const Tensor kept = keeps_keys ? keys_ : Tensor();
-    auto* starts = offsets.data<int64_t>();
+    auto* starts = offsets.data_as<int64_t>();
     if (shift_ == 0) {
       assign_slots(starts);
       const Tensor order = allocate({size_}, kTypeOf<Word>);
-      partition(order.data<Word>(), [](Word, Word position) { return position; });
+      partition(order.data_as<Word>(), [](Word, Word position) { return position; });
       return {size_, offsets, order, {}, kept};
     }
     partition_entries();
@@ -131,14 +132,15 @@ class Sorter {
     constexpr bool kOrderFits = sizeof(Key) == sizeof(Word);
     const Tensor order = kOrderFits ? keys_ : allocate({size_}, kTypeOf<Word>);
     const Tensor keys = kOrderFits ? allocate({firsts.back()}, DType::Int64) : keys_;
-    offsets.data<int64_t>()[count] = size_;
+    offsets.data_as<int64_t>()[count] = size_;
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) {
       int64_t group = firsts[bucket];
       for (int64_t slot = starts_[bucket]; slot < starts_[bucket + 1]; ++slot) {
-        order.data<Word>()[slot] = entries_[slot].position;
+        order.data_as<Word>()[slot] = entries_[slot].position;
         if (slot > starts_[bucket] && entries_[slot].key == entries_[slot - 1].key) continue;
-        offsets.data<int64_t>()[group] = slot;
-        keys.data<int64_t>()[group++] = bucket << shift_ | static_cast<int64_t>(entries_[slot].key);
+        offsets.data_as<int64_t>()[group] = slot;
+        keys.data_as<int64_t>()[group++] =
+            bucket << shift_ | static_cast<int64_t>(entries_[slot].key);
       }
     });
     return {size_, offsets, order, keys.view({count}, keys.strides())};
@@ -163,7 +165,7 @@ class Sorter {
       std::fill_n(counts, buckets_, 0);
       for (int64_t first = begin; first < end; first += kKeyTile) {
         const int64_t n = std::min(kKeyTile, end - first);
-        Key* keys = keys_.data<Key>() + first;
+        Key* keys = keys_.data_as<Key>() + first;
         reader.read(first, n, keys);
         for (int64_t i = 0, by = shift; i < n; ++i) ++counts[keys[i] >> by];
       }
@@ -184,7 +186,7 @@ class Sorter {
   template <class Item, class Make>
   void partition(Item* items, Make make) {
     parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
-      const Key* keys = keys_.data<Key>() + begin;
+      const Key* keys = keys_.data_as<Key>() + begin;
       Word* slots = cursors(worker);
       place_by_tiles<Word>(
           end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
@@ -210,7 +212,7 @@ class Sorter {
     int64_t* first = offsets + (bucket << shift_);
     int64_t* last = offsets + std::min((bucket + 1) << shift_, dropped_ + 1);
     std::fill(first, last, 0);
-    Word* order = keys_.data<Word>();
+    Word* order = keys_.data_as<Word>();
     const Word* own_order = order + starts_[bucket];
     for (int64_t line = 0; line < end - begin; line += 8) {
       prefetch(begin + line, kEntryBytesAhead);
@@ -234,21 +236,45 @@ class Sorter {
     if (n <= kShortBucket) {
       std::sort(entries, entries + n, before);
     } else if (!std::is_sorted(entries, entries + n, before)) {
-      radix_sort(entries, n);
+      if (n <= kLongBucket) {
+        radix_sort(entries, n, Scratch<Entry>(n).data());
+      } else {
+        sort_in_halves(entries, n,
+                       reinterpret_cast<Entry*>(keys_.data_as<Key>() + starts_[bucket]));
+      }
     }
     int64_t distinct = 1;
     for (int64_t i = 1; i < n; ++i) distinct += entries[i].key != entries[i - 1].key ? 1 : 0;
     return distinct;
   }
 
+  /// One outlying key puts all the others in one bucket. The bucket's own part of the old keys has
+  /// room for half of its entries, and so it needs no more memory.
+  static void sort_in_halves(Entry* entries, int64_t n, Entry* spare) {
+    const auto before = [](const Entry& a, const Entry& b) { return a.key < b.key; };
+    const int64_t half = n / 2;
+    radix_sort(entries, half, spare);
+    radix_sort(entries + half, half, spare);
+    Entry* end = entries + n;
+    if (n % 2 != 0)
+      std::rotate(std::upper_bound(entries + half, end - 1, end[-1], before), end - 1, end);
+    std::copy_n(entries, half, spare);
+    const Entry* right = entries + half;
+    for (const Entry* left = spare; left != spare + half; ++entries) {
+      const bool takes_right = right != end && before(*right, *left);
+      *entries = *(takes_right ? right : left);
+      right += takes_right ? 1 : 0;
+      left += takes_right ? 0 : 1;
+    }
+  }
+
   /// Digits cover only bits in which the keys differ: packed coordinates have long constant runs.
-  static void radix_sort(Entry* entries, int64_t n) {
+  static void radix_sort(Entry* entries, int64_t n, Entry* spare) {
     Word varying = 0;
     for (int64_t i = 0; i < n; ++i) varying |= entries[i].key ^ entries[0].key;
     const int widest = std::min(kDigitBits, bits_for(n));
-    const Scratch<Entry> spare(n);
     Entry* from = entries;
-    Entry* to = spare.data();
+    Entry* to = spare;
     std::array<Word, 1 << kDigitBits> slots;
     for (; varying != 0; std::swap(from, to)) {
       const int low = std::countr_zero(varying);
@@ -281,7 +307,7 @@ template <class Word>
 Groups group_as(const Ids& ids, int64_t dropped, GroupLayout layout) {
   if (layout == GroupLayout::Compact) return Sorter<Word>(ids, dropped, true).compact();
   const Tensor offsets = allocate({dropped + 1}, DType::Int64);
-  if (offsets_if_sorted<Word>(ids, offsets.data<int64_t>())) return {ids.values.size(), offsets};
+  if (offsets_if_sorted<Word>(ids, offsets.data_as<int64_t>())) return {ids.values.size(), offsets};
   return Sorter<Word>(ids, dropped, false)
       .dense(offsets, layout == GroupLayout::Kept && sizeof(Word) == 4);
 }
@@ -303,22 +329,26 @@ Groups group(const Ids& ids, GroupLayout layout) {
              : group_as<uint64_t>(ids, dropped, layout);
 }
 
-void group_sizes(const Groups& groups, const Tensor& sizes) {
-  if (groups.keys.has_storage()) fill(sizes, {});
-  const int64_t* offsets = groups.offsets.data<int64_t>();
+void group_sizes(const Groups& groups, const Tensor& sizes, bool sizes_are_new) {
+  if (sizes_are_new && allocates_zeros(sizes.size() * itemsize(sizes.dtype()))) {
+    expect_writes(sizes, groups.count(), itemsize(sizes.dtype()));
+  } else if (groups.keys.has_storage()) {
+    fill(sizes, {});
+  }
+  const int64_t* offsets = groups.offsets.data_as<int64_t>();
   for (int64_t each = 0; each < groups.count(); ++each) {
     const int64_t size = offsets[each + 1] - offsets[each];
     if (sizes.dtype() == DType::Int32) {
-      sizes.data<int32_t>()[key_of(groups, each)] = static_cast<int32_t>(size);
+      sizes.data_as<int32_t>()[key_of(groups, each)] = static_cast<int32_t>(size);
     } else {
-      sizes.data<int64_t>()[key_of(groups, each)] = size;
+      sizes.data_as<int64_t>()[key_of(groups, each)] = size;
     }
   }
 }
 
 Tensor ungroup(const Groups& groups) {
   Tensor keys = allocate({groups.size}, DType::Int64);
-  const int64_t* offsets = groups.offsets.data<int64_t>();
+  const int64_t* offsets = groups.offsets.data_as<int64_t>();
   const int workers = workers_for(groups.size, tuning::kIdsPerWorker);
   parallel_ranges(workers, groups.size, [&](int, int64_t begin, int64_t end) {
     int64_t each = std::upper_bound(offsets, offsets + groups.count() + 1, begin) - offsets - 1;
@@ -326,7 +356,7 @@ Tensor ungroup(const Groups& groups) {
       const bool dropped = each == groups.count();
       const int64_t stop = dropped ? end : std::min(end, offsets[each + 1]);
       const int64_t key = dropped ? kDropped : key_of(groups, each);
-      for (; slot < stop; ++slot) keys.data<int64_t>()[position_at(groups, slot)] = key;
+      for (; slot < stop; ++slot) keys.data_as<int64_t>()[position_at(groups, slot)] = key;
     }
   });
   return keys;

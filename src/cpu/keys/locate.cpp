@@ -33,14 +33,14 @@ uint64_t key_bound(const Ids& ids, uint64_t dropped) {
 void position_terms(const Tuples& tuples, int64_t first, int64_t n, int64_t* keys) {
   const Shape& scales = tuples.position_scales;
   if (std::all_of(scales.begin(), scales.end(), [](int64_t scale) { return scale == 0; })) {
-    std::fill_n(keys, n, 0);
+    std::fill_n(keys, n, tuples.base);
     return;
   }
   const int last = scales.size() - 1;
   const Shape shape = tuples.indices.shape().slice(0, last + 1);
   Shape place = unravel(first, shape);
   for (int64_t done = 0; done < n;) {
-    int64_t term = 0;
+    int64_t term = tuples.base;
     for (int axis = 0; axis <= last; ++axis) term += place[axis] * scales[axis];
     const int64_t run = std::min(n - done, shape[last] - place[last]);
     for (int64_t i = 0, step = scales[last]; i < run; ++i) keys[done + i] = term + i * step;
@@ -101,7 +101,7 @@ Tensor locate(const Tuples& tuples) {
                     [&](int, int64_t begin, int64_t end) {
                       for (int64_t first = begin; first < end; first += kKeyTile) {
                         const int64_t n = std::min(kKeyTile, end - first);
-                        int64_t* tile = keys.data<int64_t>() + first;
+                        int64_t* tile = keys.data_as<int64_t>() + first;
                         position_terms(tuples, first, n, tile);
                         for (int entry = 0; entry < tuples.scales.size(); ++entry) {
                           add_entry(entries[entry], tuples.scales[entry], first, n, tile);
@@ -121,7 +121,7 @@ void drop_with_rows(const Tensor& keys, const Ids& rows) {
   parallel_ranges(workers, keys.size(), [&](int, int64_t begin, int64_t end) {
     visit_integer(rows.values.dtype(), [&]<class Id>() {
       for (int64_t i = begin; i < end; ++i) {
-        int64_t& key = keys.data<int64_t>()[i];
+        int64_t& key = keys.data_as<int64_t>()[i];
         if (key == kDropped) continue;
         const std::byte* row = rows.values.data<std::byte>() + i * stride;
         const int64_t verdict = rows.rule.key(*reinterpret_cast<const Id*>(row));

@@ -26,7 +26,7 @@ template <class F>
 auto visit_ids(const Tensor& segments, int64_t position, F f) {
   return visit_integer(segments.dtype(), [&]<class Id>() {
     const int64_t step = segments.strides()[0] / static_cast<int64_t>(sizeof(Id));
-    return f(segments.data<std::make_unsigned_t<Id>>() + position * step, step);
+    return f(segments.data_as<std::make_unsigned_t<Id>>() + position * step, step);
   });
 }
 

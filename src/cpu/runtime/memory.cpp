@@ -1,13 +1,11 @@
 #include "cpu/runtime/memory.h"
 
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 
 #include <cstdlib>
-#include <fstream>
 
 #include "core/arrays/layout.h"
-#include "core/fail.h"
+#include "cpu/runtime/memory_limit.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -18,22 +16,14 @@ constexpr size_t kHugePage = size_t{2} << 20;
 // is faster than any page fault.
 constexpr size_t kMappedSize = size_t{32} << 20;
 constexpr size_t kAdvisedSize = 2 * kHugePage;
+constexpr size_t kSmallPage = 4096;
+constexpr size_t kCountedSize = size_t{1} << 20;
+// No process runs in less, so a call that stays below it need not ask for the limit.
+constexpr size_t kLeastLimit = size_t{16} << 20;
 
 constexpr size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
 
-/// Linux grants more than it has and kills the process later, so the limit is checked here.
-size_t memory_limit() {
-  struct sysinfo machine = {};
-  sysinfo(&machine);
-  size_t ram = machine.totalram * machine.mem_unit;
-  size_t container = 0;
-  if (std::ifstream("/sys/fs/cgroup/memory.max") >> container) ram = std::min(ram, container);
-  return ram + machine.totalswap * machine.mem_unit;
-}
-
 void* map_huge_pages(size_t bytes) {
-  static const size_t limit = memory_limit();
-  if (bytes > limit) return nullptr;
   const size_t length = round_up(bytes, kHugePage);
   void* mapped =
       mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -59,6 +49,19 @@ void* allocate_on_heap(size_t bytes, bool zeroed) {
   return start;
 }
 
+/// Adds the bytes to the call's account. Throws MemoryError if that would pass the limit.
+OperatorName::Account charge(size_t bytes) {
+  OperatorName::Account account = OperatorName::account();
+  const size_t held = account->fetch_add(bytes);
+  if (held < kLeastLimit && bytes < kLeastLimit) return account;
+  const size_t limit = memory_limit();
+  if (bytes <= limit && held <= limit - bytes) return account;
+  *account -= bytes;
+  fail<MemoryError>("cannot allocate ", bytes, " bytes",
+                    held > 0 ? join_text(" beside the call's other ", held) : "",
+                    ", since this process may use ", limit, "; ask for a smaller result");
+}
+
 Tensor own(Memory memory, const Shape& shape, DType dtype) {
   void* data = memory.get();
   return Tensor::borrow(data, shape, dtype, {.owner = std::move(memory)});
@@ -67,6 +70,7 @@ Tensor own(Memory memory, const Shape& shape, DType dtype) {
 }  // namespace
 
 void Release::operator()(void* memory) const {
+  if (account) *account -= bytes;
   if (bytes >= kMappedSize) {
     munmap(memory, round_up(bytes, kHugePage));
   } else {
@@ -77,8 +81,10 @@ void Release::operator()(void* memory) const {
 Memory allocate_memory(int64_t count, int64_t size, bool zeroed) {
   size_t bytes = 0;
   if (!__builtin_mul_overflow(count, size, &bytes)) {
+    Release release = {bytes, bytes >= kCountedSize ? charge(bytes) : nullptr};
     void* memory = bytes >= kMappedSize ? map_huge_pages(bytes) : allocate_on_heap(bytes, zeroed);
-    if (memory != nullptr) return {memory, Release{bytes}};
+    if (memory != nullptr) return {memory, std::move(release)};
+    if (release.account) *release.account -= bytes;
   }
   fail<MemoryError>("cannot allocate ", count, " elements of ", size,
                     " bytes; free some memory, or ask for a smaller result");
@@ -89,5 +95,14 @@ Tensor allocate(const Shape& shape, DType dtype) {
 }
 
 bool allocates_zeros(int64_t bytes) { return bytes >= int64_t{kMappedSize}; }
+
+void expect_writes(const Tensor& zeros, int64_t rows, int64_t row_bytes) {
+  // A small page costs several times as much for each byte as a huge one.
+  constexpr int64_t kFewestPagesPerWrite = 4;
+  const int64_t bytes = zeros.size() * itemsize(zeros.dtype());
+  if (rows < bytes / kFewestPagesPerWrite / (row_bytes + int64_t{kSmallPage})) {
+    madvise(zeros.data(), round_up(bytes, kHugePage), MADV_NOHUGEPAGE);
+  }
+}
 
 }  // namespace keyfold::cpu

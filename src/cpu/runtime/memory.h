@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "core/fail.h"
 #include "core/portable.h"
 #include "keyfold/tensor.h"
 
@@ -11,6 +12,7 @@ namespace keyfold::cpu {
 
 struct Release {
   size_t bytes = 0;
+  OperatorName::Account account;
   void operator()(void* memory) const;
 };
 
@@ -23,6 +25,10 @@ Tensor allocate(const Shape& shape, DType dtype);
 
 /// Whether `allocate` gives so many bytes as fresh pages, which hold zeros.
 bool allocates_zeros(int64_t bytes);
+
+/// Says that at most so many rows of such a tensor will be written. If they are few, each then
+/// takes a small page of memory and not a huge one.
+void expect_writes(const Tensor& zeros, int64_t rows, int64_t row_bytes);
 
 /// A kernel's temporary array of plain data.
 template <class T>

@@ -17,6 +17,7 @@
 
 #include "core/fail.h"
 #include "core/runtime/float_mode.h"
+#include "cpu/runtime/team.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -43,9 +44,10 @@ bool started_as_fork() {
 std::atomic<bool> forked = started_as_fork();
 const int kForkWatch = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-int initial_limit() {
+/// KEYFOLD_NUM_THREADS, or 0.
+int limit_from_environment() {
   const char* variable = std::getenv("KEYFOLD_NUM_THREADS");
-  if (variable == nullptr || *variable == '\0') return std::min(omp_get_max_threads(), kMaxThreads);
+  if (variable == nullptr || *variable == '\0') return 0;
   const std::string_view text = variable;
   int threads = 0;
   const auto parsed = std::from_chars(text.begin(), text.end(), threads);
@@ -62,7 +64,7 @@ class Region {
 
   void run(int worker) noexcept {
     const StandardFloatMode float_mode;
-    const OperatorName name(operator_name_);
+    const OperatorName name(operator_name_, account_);
     const bool was_inside = std::exchange(inside_region, true);
     try {
       work_(context_, worker);
@@ -84,6 +86,7 @@ class Region {
   PoolScope::Work work_;
   void* context_;
   const char* operator_name_ = OperatorName::current();
+  OperatorName::Account account_ = OperatorName::account();
   std::mutex mutex_;
   int failed_worker_ = kMaxThreads;
   std::exception_ptr failure_;
@@ -104,10 +107,10 @@ void run_on_new_threads(int workers, Region& region) {
 
 void run_on_openmp(int workers, Region& region) {
   // Asking for a smaller team would make libgomp end the spare threads, and start them again later.
-#pragma omp parallel num_threads(std::max(workers, thread_limit()))
-  for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
-    region.run(worker);
-  }
+  const int kept = std::min(std::max(team_size(), omp_get_max_threads()), thread_limit());
+  run_team(std::max(workers, kept), [&](int thread, int threads) {
+    for (int worker = thread; worker < workers; worker += threads) region.run(worker);
+  });
 }
 
 }  // namespace
@@ -120,8 +123,9 @@ void set_thread_limit(int threads) {
 }
 
 int thread_limit() {
-  if (chosen_limit == 0) chosen_limit = initial_limit();
-  return chosen_limit;
+  if (const int chosen = chosen_limit; chosen > 0) return chosen;
+  static const int from_environment = limit_from_environment();
+  return from_environment > 0 ? from_environment : std::min(omp_get_max_threads(), kMaxThreads);
 }
 
 int available_threads() {

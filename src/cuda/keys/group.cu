@@ -103,7 +103,7 @@ struct SizeOfGroup {
 
 Tensor offsets_of_keys(const Queue& queue, const SortedKeys& sorted, Lifetime lifetime) {
   Tensor offsets = queue.allocate({sorted.limit + 1}, DType::Int64, lifetime);
-  for_each(queue, offsets.size(), OffsetOfKey{sorted, offsets.data<int64_t>()});
+  for_each(queue, offsets.size(), OffsetOfKey{sorted, offsets.data_as<int64_t>()});
   return offsets;
 }
 
@@ -114,9 +114,9 @@ Groups compact_groups(const Queue& queue, const SortedKeys& sorted, const Tensor
   const int64_t count = queue.read(runs.get() + sorted.size);
   Groups groups = {sorted.size, queue.allocate({count + 1}, DType::Int64), order,
                    queue.allocate({count}, DType::Int64)};
-  for_each(
-      queue, sorted.size + 1,
-      WriteRun{sorted, runs.get(), groups.offsets.data<int64_t>(), groups.keys.data<int64_t>()});
+  for_each(queue, sorted.size + 1,
+           WriteRun{sorted, runs.get(), groups.offsets.data_as<int64_t>(),
+                    groups.keys.data_as<int64_t>()});
   return groups;
 }
 
@@ -132,8 +132,8 @@ Pairs sort_by_key(const Queue& queue, const Ids& ids, Lifetime lifetime, Tensor 
     pairs.payload = queue.allocate(shape, narrow ? DType::UInt32 : DType::Int64, lifetime);
   }
   const auto write_pairs = [&]<class Word>() {
-    Word* const positions = carries ? nullptr : pairs.payload.data<Word>();
-    for_each_key(queue, ids, WritePair<Word>{pairs.keys.data<Word>(), positions, ids.rule.limit})
+    Word* const positions = carries ? nullptr : pairs.payload.data_as<Word>();
+    for_each_key(queue, ids, WritePair<Word>{pairs.keys.data_as<Word>(), positions, ids.rule.limit})
         .raise(ids);
   };
   narrow ? write_pairs.operator()<uint32_t>() : write_pairs.operator()<uint64_t>();
@@ -147,7 +147,7 @@ Groups groups_of_sorted(const Queue& queue, const Ids& ids, const Tensor& sorted
   const SortedKeys sorted(sorted_keys, ids);
   if (!is_sparse(ids)) return {sorted.size, offsets_of_keys(queue, sorted, Lifetime::Call)};
   const Tensor offsets = queue.temporary({sorted.size + 1}, DType::Int64);
-  for_each(queue, offsets.size(), OffsetOfPosition{sorted, offsets.data<int64_t>()});
+  for_each(queue, offsets.size(), OffsetOfPosition{sorted, offsets.data_as<int64_t>()});
   return {.size = sorted.size, .offsets = offsets, .keys = sorted_keys};
 }
 
@@ -164,17 +164,17 @@ Groups group(const Queue& queue, const Ids& ids, GroupLayout layout) {
 void group_sizes(const Queue& queue, const Groups& groups, const Tensor& sizes) {
   use_groups(queue, groups);
   if (groups.keys.has_storage()) fill(queue, sizes, {});
-  for_each(
-      queue, groups.count(),
-      SizeOfGroup{groups.offsets.data<int64_t>(), Integers(groups.keys), sizes.data<int64_t>()});
+  for_each(queue, groups.count(),
+           SizeOfGroup{groups.offsets.data_as<int64_t>(), Integers(groups.keys),
+                       sizes.data_as<int64_t>()});
 }
 
 Tensor ungroup(const Queue& queue, const Groups& groups) {
   use_groups(queue, groups);
   Tensor keys = queue.allocate({groups.size}, DType::Int64);
   for_each(queue, groups.size,
-           KeyOfPosition{groups.offsets.data<int64_t>(), groups.count(), Integers(groups.order),
-                         Integers(groups.keys), keys.data<int64_t>()});
+           KeyOfPosition{groups.offsets.data_as<int64_t>(), groups.count(), Integers(groups.order),
+                         Integers(groups.keys), keys.data_as<int64_t>()});
   return keys;
 }
 

@@ -101,7 +101,7 @@ Groups group_in_one_launch(const Queue& queue, const Ids& ids, Lifetime lifetime
   launch(
       queue,
       GroupFewIds{KeyReader(ids, rejections.slot()), static_cast<int>(size), static_cast<int>(bins),
-                  groups.offsets.data<int64_t>(), groups.order.data<uint32_t>()},
+                  groups.offsets.data_as<int64_t>(), groups.order.data_as<uint32_t>()},
       std::max<int64_t>(ceil_div(size, GroupFewIds::kThreads), 1), bins * sizeof(unsigned));
   rejections.raise(ids);
   return groups;

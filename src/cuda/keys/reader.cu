@@ -35,6 +35,7 @@ struct LocateTuple {
   int length;
   int64_t limits[kMaxRank];
   int64_t scales[kMaxRank];
+  int64_t base;
   int64_t* keys;
 
   __device__ void operator()(int64_t index) const {
@@ -42,7 +43,7 @@ struct LocateTuple {
     Integers tuple = first_tuple;
     tuple.data += offsets.first;
     KeyRule entry_rule = rule;
-    int64_t key = offsets.second;
+    int64_t key = base + offsets.second;
     for (int entry = 0; entry < length; ++entry) {
       entry_rule.rule.limit = limits[entry];
       const int64_t part = entry_rule.key(tuple[entry], tuple.dtype, index * length + entry);
@@ -127,7 +128,8 @@ Tensor locate(const Queue& queue, const Tuples& tuples) {
                       tuples.limits.size()};
   std::ranges::copy(tuples.limits, body.limits);
   std::ranges::copy(tuples.scales, body.scales);
-  body.keys = keys.data<int64_t>();
+  body.base = tuples.base;
+  body.keys = keys.data_as<int64_t>();
   for_each(queue, keys.size(), body);
   rejections.raise(indices, tuples.rule, tuples.label, tuples.limits);
   return keys;
@@ -137,7 +139,7 @@ void drop_with_rows(const Queue& queue, const Tensor& keys, const Ids& rows) {
   if (keys.size() == 0) return;
   const Rejections rejections(queue, rows.rule);
   for_each(queue, keys.size(),
-           DropWithRow{KeyReader(rows, rejections.slot()), keys.data<int64_t>()});
+           DropWithRow{KeyReader(rows, rejections.slot()), keys.data_as<int64_t>()});
   rejections.raise(rows);
 }
 

@@ -16,8 +16,8 @@ void with_workspace(const Queue& queue, const Call& call) {
 
 template <class Word>
 Pairs sort_words(const Queue& queue, const Pairs& given, const Pairs& spare, int bits) {
-  cub::DoubleBuffer<Word> keys(given.keys.data<Word>(), spare.keys.data<Word>());
-  cub::DoubleBuffer<Word> payload(given.payload.data<Word>(), spare.payload.data<Word>());
+  cub::DoubleBuffer<Word> keys(given.keys.data_as<Word>(), spare.keys.data_as<Word>());
+  cub::DoubleBuffer<Word> payload(given.payload.data_as<Word>(), spare.payload.data_as<Word>());
   const auto size = static_cast<Word>(given.keys.size());
   with_workspace(queue, [&](void* workspace, size_t& bytes) {
     return cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, payload, size, 0, bits,

@@ -34,7 +34,7 @@ struct FindLastChanges {
 /// Runs::begins, as the running maximum of the last changes.
 Tensor find_run_begins(const Queue& queue, const Tensor& segments, int64_t slots) {
   Tensor begins = queue.temporary({1, slots}, DType::Int64);
-  launch(queue, FindLastChanges{Integers(segments), slots, begins.data<int64_t>()},
+  launch(queue, FindLastChanges{Integers(segments), slots, begins.data_as<int64_t>()},
          blocks_for(queue, slots * kWarpLanes, FindLastChanges::kThreads));
   prefix(queue, {.combine = Combine::Max, .accumulator = DType::Int64, .x = begins, .out = begins});
   return begins;
@@ -117,7 +117,7 @@ void prefix(const Queue& queue, const Prefix& prefix) {
   Tensor run_begins;
   if (prefix.segments.has_storage() && runs.slots(1) > 1) {
     run_begins = find_run_begins(queue, prefix.segments, runs.slots(1));
-    runs.begins = run_begins.data<int64_t>();
+    runs.begins = run_begins.data_as<int64_t>();
   }
   const Operands operands = describe_operands(prefix);
   visit_prefix(prefix, [&]<class Op>() {

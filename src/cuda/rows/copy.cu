@@ -94,7 +94,7 @@ void fill(const Queue& queue, const Tensor& to, const Element& value) {
   const Element repeated = repeat_element(value, to.dtype());
   visit_word(common_word({address_of(to.data()), to.size() * width}), [&]<class Word>() {
     for_each(queue, to.size() * width / sizeof(Word),
-             FillWord<Word>{to.data<Word>(), repeated.as<Word>()});
+             FillWord<Word>{to.data_as<Word>(), repeated.as<Word>()});
   });
 }
 

@@ -1,5 +1,7 @@
 """Bad input gets a typed error that names the operator and the argument, and changes nothing."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -133,3 +135,46 @@ def test_an_empty_axis_has_no_valid_index(ops):
     assert_same(ops.gather_nd(np.zeros((0, 2)), np.array([[0]]), invalid="drop"), np.zeros((1, 2)))
     nothing, first = np.zeros((0, 2)), np.array([0])
     assert_same(ops.segment_reduce(nothing, first, rows=first, invalid="drop"), np.zeros((1, 2)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda reduce: kf.segment_reduce([1.0], [0], reduce=reduce),
+        lambda reduce: kf.segment_reduce([1.0], [0], reduce=reduce, sparse=True),
+        lambda reduce: kf.scatter_nd([1.0], [[0]], [1.0], reduce),
+        lambda reduce: kf.scatter_elements([1.0], [0], [1.0], reduce),
+        lambda reduce: kf.cumulative([1.0], reduce),
+        lambda reduce: kf.infer.cumulative(np.ones(1), reduce),
+        lambda reduce: kf.COO([[0]], [1.0], (1,)).coalesce(reduce),
+    ],
+)
+def test_every_reduction_that_an_error_names_works(call):
+    with pytest.raises(ValueError) as error:
+        call("total")
+    names = re.findall(r'"(\w+)"', str(error.value))[1:]
+    assert "sum" in names
+    for name in names:
+        call(name)
+
+
+def test_drop_is_advised_only_where_it_exists():
+    with_the_argument = [
+        lambda **o: kf.segment_reduce([1.0], [-1], **o),
+        lambda **o: kf.segment_reduce([1.0], [0], rows=[-1], **o),
+        lambda **o: kf.segment_softmax([1.0], [-1], 2, **o),
+        lambda **o: kf.Plan([-1], **o),
+        lambda **o: kf.gather_nd([[1.0]], [[0, -2]], **o),
+    ]
+    for call in with_the_argument:
+        with pytest.raises(IndexError, match='invalid="drop"'):
+            call()
+        call(invalid="drop")
+    for call in (
+        lambda: kf.bincount([-1]),
+        lambda: kf.unsorted_segment_sum([1.0], [5], 2),
+        lambda: kf.COO([[-1]], [1.0], (1,)),
+    ):
+        with pytest.raises(IndexError) as error:
+            call()
+        assert "drop" not in str(error.value)

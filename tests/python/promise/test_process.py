@@ -1,10 +1,7 @@
 """keyfold beside the rest of a process: threads, fork, limits and floating-point modes."""
 
-import os
 import platform
 import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,19 +10,8 @@ import pytest
 
 import keyfold as kf
 from keyfold import _core
+from processes import run
 from reference import assert_same, random_values, segment_reduce
-
-
-def run(code, **environment):
-    program = "import os, sys\nimport numpy as np\n" + textwrap.dedent(code)
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    return (done.stdout + done.stderr).strip()
 
 
 def test_python_threads_share_a_plan():
@@ -112,6 +98,53 @@ def test_environment_variables():
     assert 'KEYFOLD_ISA is "mmx"; this machine has' in run(show, KEYFOLD_ISA="mmx")
 
 
+def test_the_thread_count_follows_openmp_until_it_is_fixed():
+    program = """
+        import threadpoolctl, torch, keyfold as kf
+        counts = [kf.get_num_threads()]
+        with threadpoolctl.threadpool_limits(3):
+            counts.append(kf.get_num_threads())
+        counts.append(kf.get_num_threads())
+        torch.set_num_threads(4)
+        counts.append(kf.info()["num_threads"])
+        kf.set_num_threads(5), torch.set_num_threads(1)
+        print(*counts, kf.get_num_threads())
+        """
+    assert run(program, OMP_NUM_THREADS="1") == "1 3 1 4 5"
+    assert run(program, KEYFOLD_NUM_THREADS="7") == "7 7 7 7 5"
+
+
+def test_a_job_starts_only_the_threads_that_it_can_use():
+    output = run(
+        """
+        import keyfold as kf
+        before = len(os.listdir("/proc/self/task"))
+        kf.set_num_threads(1024)
+        kf.bincount(np.zeros(50_000, int))
+        print(0 < len(os.listdir("/proc/self/task")) - before < 8)
+        """,
+        OMP_NUM_THREADS="2",
+    )
+    assert output == "True"
+
+
+@pytest.mark.parametrize("stack", ["8M", "200M"])
+def test_threads_that_cannot_start_end_nothing(stack):
+    output = run(
+        """
+        import resource, keyfold as kf
+        ids = np.zeros(20_000_000, np.int8)
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (150 << 20), -1))
+        kf.set_num_threads(1024)
+        print(kf.int_bincount(ids, 0, 1), kf.int_bincount(ids, 0, 1))
+        """,
+        OMP_STACKSIZE=stack,
+        OMP_WAIT_POLICY="passive",
+    )
+    assert output == "[20000000] [20000000]"
+
+
 def test_refusals_under_a_memory_cap_lose_and_leak_nothing():
     output = run(
         """
@@ -138,37 +171,6 @@ def test_refusals_under_a_memory_cap_lose_and_leak_nothing():
         MALLOC_ARENA_MAX="1",
     )
     assert output.splitlines() == ["segment_reduce: cannot allocate"] * 12 + ["True True"]
-
-
-@pytest.mark.parametrize(("width", "segments"), [(1, 500000), (24, 20000), (24, 300000)])
-@pytest.mark.parametrize(
-    "call",
-    [
-        "x, ids, len(x), rows=ids, weights=weights",
-        "many, ids, len(x), 'max'",
-        "many, skewed, len(x)",
-    ],
-)
-def test_scratch_stays_within_its_bound(width, segments, call):
-    n, threads = 4_000_000, 4
-    output = run(f"""
-        import re
-        import keyfold as kf
-
-        def kilobytes(field):
-            return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
-
-        kf.set_num_threads({threads})
-        ids = np.random.default_rng(0).integers(0, {segments}, {n})
-        x, weights = np.ones(({segments}, {width}), np.float32), np.ones({n}, np.float32)
-        many, skewed = np.broadcast_to(x[0], ({n}, {width})), {segments} // (ids + 2)
-        open("/proc/self/clear_refs", "w").write("5")
-        before = kilobytes("VmRSS")
-        result = kf.segment_reduce({call})
-        print((kilobytes("VmHWM") - before) * 1024 - result.nbytes)
-        """)
-    page_rounding = 8 << 20
-    assert int(output) <= 16 * n + 16 * segments * threads + page_rounding
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 instructions")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ... import _arrays
+from ... import _arrays, _core
 from ..._plan import Plan
 from .. import _private
 from . import plans
@@ -64,6 +64,8 @@ class Arguments:
             tensor = torch.as_tensor(np.asarray(value))
         else:
             adopted = _arrays.borrow(value, None, holds_indices, self.where, name)
+            if isinstance(adopted, _core.Tensor):  # PyTorch has no read-only tensors.
+                return torch.from_dlpack(adopted.to(copy=True))
             if not isinstance(adopted, np.ndarray):
                 return torch.from_dlpack(adopted)
             if adopted.dtype.kind not in "biufc":
