@@ -47,7 +47,9 @@ def _product(segments: Segments, x: Array, grad: Array, start: Array | None) -> 
 
 
 def _logsumexp(segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
-    return segments.scale(segments.softmax(x), grad), None
+    # Clamping lets infinities tie, where their softmax would be NaN.
+    limit = segments.tools.xp.finfo(x.dtype).max
+    return segments.scale(segments.softmax(segments.tools.xp.clip(x, -limit, limit)), grad), None
 
 
 FORMULAS: dict[str, Function] = {
@@ -59,7 +61,7 @@ FORMULAS: dict[str, Function] = {
 """One for each reduction of the table that needs one."""
 
 
-def _softmax(segments: Segments, result: Array, grad: Array, _start: None) -> Pair:
+def softmax_backward(segments: Segments, result: Array, grad: Array, _start: None) -> Pair:
     grad_x = segments.spread(-segments.fold(result * grad))
     grad_x += grad
     grad_x *= result
@@ -82,7 +84,7 @@ def _variance(correction: float, segments: Segments, x: Array, grad: Array, _sta
 def _formula(name: str, correction: float) -> Function:
     if name == "var":
         return partial(_variance, correction)
-    return _softmax if name == "softmax" else FORMULAS[REDUCTIONS[name].name]
+    return softmax_backward if name == "softmax" else FORMULAS[REDUCTIONS[name].name]
 
 
 def _tiles(tools: Toolkit, outer: int, positions: int, inner: int) -> Iterator[tuple[slice, ...]]:

@@ -16,7 +16,7 @@ class Facts(NamedTuple):
 
     size: int = 0
     largest_id: int = -1
-    needs_gradient: bool = False
+    gradients: int = 0  # A bit for each input that needs one.
 
 
 def agree(ranks: Ranks, call: str, facts: Facts, problem: Exception | None) -> list[Facts]:
@@ -33,7 +33,7 @@ def agree(ranks: Ranks, call: str, facts: Facts, problem: Exception | None) -> l
             f"{ranks.where}: the ranks must make the same call, but rank 0 has {calls[0]} "
             f"and rank {other} has {calls[other]}"
         )
-    return [Facts(size, largest, bool(needs)) for _, _, size, largest, needs in heard]
+    return [Facts(*each[2:]) for each in heard]
 
 
 def _raise_first(ranks: Ranks, kinds: list[int], problem: Exception | None) -> NoReturn:

@@ -9,6 +9,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from .. import _count, infer
+from .._arrays import flag
 from .._spec import Spec
 from ..torch._indices import extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
@@ -34,15 +35,16 @@ def int_bincount(
     """
     ranks = Ranks("int_bincount", x, mesh)
     try:
+        replicate = flag(replicate, "int_bincount", "replicate")
         x = ranks.local("x", x)
         keys, counts, dtype = _count_locally(x, low, high, dtype, invalid)
     except SHARED_ERRORS as problem:
         agree(ranks, "", Facts(), problem)
         raise
     low, high = operator.index(low), operator.index(high)
-    call = f"(low={low}, high={high}, dtype={dtype}, replicate={bool(replicate)})"
+    call = f"(low={low}, high={high}, dtype={dtype}, replicate={replicate})"
     sizes = [each.size for each in agree(ranks, call, Facts(x.numel()), None)]
-    totals = Owners(ranks, keys, counts, high - low, max(sizes)).totals
+    totals = Owners(ranks, keys, counts, ranks.bounds(high - low), max(sizes)).totals
     if sum(sizes) > torch.iinfo(dtype).max:
         agree(ranks, call, Facts(), _overflow(totals, dtype))
     totals = totals.to(dtype)

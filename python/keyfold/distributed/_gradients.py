@@ -1,5 +1,7 @@
-"""The backward pass: the rules of one process, on segments that span the ranks."""
+"""A reduction as one node of autograd's graph, with the derivative rules of one process."""
 
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,50 +12,83 @@ from .._derivatives.arithmetic import accumulator, cast
 from .._derivatives.nonlinear import FORMULAS
 from .._derivatives.segment_rules import keep_reduction, linear_backward
 from .._derivatives.segments import Segments
-from .._reductions import REDUCTIONS, Reduction
+from .._reductions import Reduction
 from ..torch._ops.gradients import TOOLS
-from ._owners import pick
-from ._reduction import Folder
+from ._autograd import InStep, Linear
+from ._reduction import Folder, rounded
+from ._spanning import spanning
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Folder
+    sources: Folder | None  # With `rows`: its keys are the rows of x, which it fetches.
+    rule: Reduction
+    empty: Tensor  # One row: the result for an empty segment.
+    replicate: bool
+    wanted: tuple[str, ...]  # The gradients that any rank needs, which all then compute.
+
+    def contributions(self, x: Tensor) -> Tensor:
+        """Return a row of x for each of this rank's ids."""
+        return (
+            x if self.sources is None else Linear.apply(self.sources.spread, self.sources.total, x)
+        )
+
+    def assemble(self, owned: Tensor) -> Tensor:
+        return self.folder.owners.ranks.assemble(owned, self.folder.owners.length)
+
+    def own_part(self, whole: Tensor) -> Tensor:
+        return whole.narrow(0, self.folder.owners.first_key, self.folder.owners.owned).clone()
 
 
 class Differentiated(torch.autograd.Function):
     """`anchor` decides whether there is a backward pass, in which every rank takes part."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        weights: Tensor | None,
-        anchor: Tensor,
-        folder: Folder,
-        rule: Reduction,
-        empty: Tensor,
-        replicate: bool,
-    ) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weights: Tensor | None, anchor: Tensor, job: Job) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
-            owned = folder.reduce(rule, x, weights, empty)
-        needs = zip(("x", "weights"), ctx.needs_input_grad, strict=False)
-        ctx.wanted = {name for name, needed in needs if needed}
+            values = job.contributions(x)
+            owned = job.folder.reduce(job.rule, values, weights, job.empty)
         # Of the ids, the rule reads only their rank.
-        call = {"x": x, "ids": folder.groups.keys, "planned": False, "weights": weights}
-        ctx.kept = keep_reduction(SimpleNamespace(**call, reduce=rule.name), owned, ctx.wanted)
-        ctx.save_for_backward(ctx.kept.pop("x"), ctx.kept.pop("weights"))
-        ctx.folder, ctx.replicate = folder, replicate
-        return folder.owners.ranks.assemble(owned, folder.owners.length) if replicate else owned
+        call = {"x": values, "ids": job.folder.groups.keys, "planned": False, "weights": weights}
+        kept = keep_reduction(SimpleNamespace(**call, reduce=job.rule.name), owned, {*job.wanted})
+        ctx.save_for_backward(None if kept.pop("x") is None else x, kept.pop("weights"))
+        ctx.job, ctx.kept = job, kept
+        return job.assemble(owned) if job.replicate else owned
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weights), owners = ctx.saved_tensors, ctx.folder.owners
-        kept, segments = SimpleNamespace(**ctx.kept, x=x, weights=weights), _Spanning(ctx.folder)
-        if ctx.replicate:
-            grad = grad.narrow(0, owners.first_key, owners.owned)
-        with torch.autocast(grad.device.type, enabled=False):
-            if REDUCTIONS[kept.reduce].is_linear:
-                gradients = linear_backward(segments, kept, grad, ctx.wanted, None)
-            else:
-                gradients = {"x": _by_formula(segments, kept, grad)}
-        return gradients.get("x"), gradients.get("weights"), *[None] * 5
+        pairs = zip(("x", "weights"), ctx.saved_tensors, strict=True)
+        saved = {name: each for name, each in pairs if each is not None}
+        steps = partial(_backward, ctx.job, ctx.kept, tuple(saved))
+        found = dict(zip(ctx.job.wanted, InStep.apply(steps, grad, *saved.values()), strict=True))
+        return found.get("x"), found.get("weights"), None, None
+
+
+def _backward(
+    job: Job, known: dict[str, Any], names: tuple[str, ...], grad: Tensor, *saved: Tensor
+) -> tuple[Tensor, ...]:
+    kept = SimpleNamespace(
+        **{**known, "x": None, "weights": None, **dict(zip(names, saved, strict=True))}
+    )
+    x_dtype = kept.x_dtype
+    if job.replicate:
+        grad = Linear.apply(job.own_part, job.assemble, grad)
+    with torch.autocast(grad.device.type, enabled=False):
+        if kept.x is not None:
+            kept.x = job.contributions(kept.x)
+        if job.sources is not None and "x" in job.wanted:  # Round once, after the sum by row.
+            real = grad.dtype if x_dtype.is_complex else grad.dtype.to_real()
+            kept.x_dtype = accumulator(TOOLS, x_dtype, real)
+        segments = spanning(job.folder)
+        if job.rule.is_linear:
+            gradients = linear_backward(segments, kept, grad, {*job.wanted}, None)
+        else:
+            gradients = {"x": _by_formula(segments, kept, grad)}
+        if job.sources is not None and "x" in job.wanted:
+            sums = Linear.apply(job.sources.total, job.sources.spread, gradients["x"])
+            gradients["x"] = rounded(sums, x_dtype)
+    return tuple(gradients[name] for name in job.wanted)
 
 
 def _by_formula(segments: Segments, kept: SimpleNamespace, grad: Tensor) -> Tensor:
@@ -61,43 +96,3 @@ def _by_formula(segments: Segments, kept: SimpleNamespace, grad: Tensor) -> Tens
     x, grad = (each.reshape(1, len(each), kept.layout[3]).to(working) for each in (kept.x, grad))
     grad_x, _ = FORMULAS[kept.reduce](segments, x, grad, None)
     return cast(TOOLS, grad_x, kept.x_dtype).reshape(kept.x_shape)
-
-
-class _Spanning(Segments):
-    """Values are this rank's rows, and results the rows of the keys that it owns."""
-
-    def __init__(self, folder: Folder) -> None:
-        super().__init__(TOOLS, folder.groups.slots, len(folder.groups.keys))
-        self.sizes = folder.owners.totals
-        self._folder = folder
-
-    def fold(self, values: Tensor, reduce: str = "sum", fill: float | None = None) -> Tensor:
-        # No row reads the result of an empty segment, so the fill does not matter.
-        return self._folder.unrounded(REDUCTIONS[reduce], values[0], values.dtype)[None]
-
-    def tally(self, marks: Tensor) -> Tensor:
-        return self._folder.in_any_order(marks[0].bool(), "sum", torch.int64)[None]
-
-    def softmax(self, values: Tensor) -> Tensor:
-        _, terms = self._folder.terms(REDUCTIONS["logsumexp"], values[0], values.dtype)
-        return self.without_dropped(terms[None].div_(self.spread(self.fold(terms[None]))))
-
-    def others(self, factors: Tensor) -> Tensor:
-        """The owner gets every factor, in as few columns at a time as fit about one shard."""
-        owners, groups, ranks = self._folder.owners, self._folder.groups, self._folder.owners.ranks
-        sends, receives = owners.per_owner(groups.counts), owners.per_sender(owners.entry_counts)
-        (busiest,) = max(ranks.trade([[sum(receives)]] * ranks.size))
-        keys = owners.entry_keys.repeat_interleave(owners.entry_counts)
-        at_owner = Segments(TOOLS, keys, owners.owned)
-        width = factors.shape[2]
-        step = max(owners.limit * width // max(busiest, 1), 1)
-        result = torch.zeros_like(factors)
-        for first in range(0, width, step):
-            part = slice(first, first + step)
-            received = ranks.exchange(pick(factors[0, :, part], groups.order), sends, receives)
-            products = at_owner.others(received[None])[0]
-            result[0, groups.order, part] = ranks.exchange(products, receives, sends)
-        return result
-
-    def table(self, results: Tensor) -> Tensor:
-        return self._folder.owners.fetch(results[0])[None]

@@ -29,8 +29,8 @@ def kept_ids(argument: str, ids: Tensor, low: int, high: int | None, invalid: st
         return (flat - low).masked_fill_(outside, -1)
     position = outside.view(ids.shape).nonzero()[0].tolist()
     rule = "lie in [0, 2**63)" if high is None else f"lie in [{low}, {high})"
-    place = position or ""
-    raise IndexError(f"{argument}{place} is {ids[tuple(position)].item()}; it must {rule}")
+    place, advice = position or "", ', or pass invalid="drop" to skip it'
+    raise IndexError(f"{argument}{place} is {ids[tuple(position)].item()}; it must {rule}{advice}")
 
 
 @dataclass(frozen=True)

@@ -64,17 +64,16 @@ def _clamp(value: int, highest: int) -> int:
 class Owners:
     """Tells each key's owner how often the key occurs on this rank.
 
-    Keys are owned as DTensor shards the result. As an owner, a rank keeps one *entry* for each
-    rank and key, ordered by rank and then by key; `entry_keys` count from its first key.
+    Each rank owns the keys from its bound to the next. As an owner, a rank keeps one *entry* for
+    each rank and key, ordered by rank and then by key; `entry_keys` count from its first key.
     """
 
     def __init__(
-        self, ranks: Ranks, keys: Tensor, counts: Tensor, length: int, largest_shard: int
+        self, ranks: Ranks, keys: Tensor, counts: Tensor, bounds: list[int], largest_shard: int
     ) -> None:
         self.ranks = ranks
-        self.length = length
+        self.length = length = bounds[-1]
         self.limit = max(largest_shard, 1)
-        bounds = ranks.bounds(length)
         self.first_key = bounds[ranks.rank]
         self.owned = bounds[ranks.rank + 1] - self.first_key
         self._slot_cuts = torch.searchsorted(keys, keys.new_tensor(bounds))

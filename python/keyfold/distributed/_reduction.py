@@ -13,6 +13,7 @@ from .._reductions import REDUCTIONS, Reduction
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
 from ..torch._ops.gradients import TOOLS
+from ._agreement import Facts, agree
 from ._blocks import Blocks
 from ._groups import Groups
 from ._owners import Owners, pick
@@ -33,8 +34,11 @@ class Folder:
         if rule.gives_positions:
             result = self._positions(rule, x)
         else:
-            result = self.unrounded(rule, x, _accumulator(rule, x.dtype, empty.dtype), weights)
-        result, unused = _rounded(result, empty.dtype), (self.owners.totals == 0).nonzero()
+            working = _accumulator(rule, x.dtype, empty.dtype)
+            if weights is not None and _may_not_fit(weights.dtype, working):
+                weights = self._narrowed(x, weights, working)
+            result = self.unrounded(rule, x, working, weights)
+        result, unused = rounded(result, empty.dtype), (self.owners.totals == 0).nonzero()
         return scatter_nd(result, unused, empty.expand(len(unused), *x.shape[1:]), out=result)
 
     def unrounded(
@@ -72,6 +76,21 @@ class Folder:
         """Return, for each of this rank's rows, its key's row; zeros if it was dropped."""
         return pick(self.owners.fetch(per_owned_key), self.groups.slots)
 
+    def total(self, rows: Tensor) -> Tensor:
+        """Sum the rows by key. It is the adjoint of `spread`."""
+        working = accumulator(TOOLS, rows.dtype)
+        return self.unrounded(REDUCTIONS["sum"], rows, working).to(rows.dtype)
+
+    def _narrowed(self, x: Tensor, weights: Tensor, working: torch.dtype) -> Tensor:
+        """Convert the weights now, while a rank that finds one too large can tell the others."""
+        problem = None
+        try:
+            self._locally(x, "sum", working, weights)
+        except ValueError as error:
+            problem = error
+        agree(self.owners.ranks, "", Facts(), problem)
+        return weights.to(working)
+
     @functools.cached_property
     def _blocks(self) -> Blocks:
         return Blocks(self.groups, self.owners)
@@ -97,6 +116,12 @@ def _is_exact(rule: Reduction, dtype: torch.dtype) -> bool:
     return rule.combine in ("min", "max") or not (dtype.is_floating_point or dtype.is_complex)
 
 
+def _may_not_fit(weights: torch.dtype, working: torch.dtype) -> bool:
+    if not (working.is_floating_point or working.is_complex):
+        return weights not in (working, torch.bool)
+    return bool(weights.to_real() == torch.float64 and working.to_real() == torch.float32)
+
+
 def _accumulator(rule: Reduction, values: torch.dtype, result: torch.dtype) -> torch.dtype:
     if _is_exact(rule, result):
         return result
@@ -105,7 +130,7 @@ def _accumulator(rule: Reduction, values: torch.dtype, result: torch.dtype) -> t
     return accumulator(TOOLS, values, result)
 
 
-def _rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
+def rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
     if values.dtype != torch.float64 or dtype.itemsize != 2:
         return values.to(dtype)
     # PyTorch would round twice, through float32. The maximum of one value is that value.

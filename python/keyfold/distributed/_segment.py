@@ -11,15 +11,19 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from .. import _segment
+from .._arrays import flag
 from .._plan import Plan
 from .._reductions import REDUCTIONS
 from ..torch._indices import check_integers, extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
-from ._gradients import Differentiated
+from ._gradients import Differentiated, Job
 from ._groups import Groups, kept_ids
 from ._owners import Owners
 from ._ranks import Ranks
 from ._reduction import Folder
+from ._rows import apply_rows
+
+_INPUTS = ("x", "weights")
 
 
 def segment_reduce(
@@ -28,6 +32,7 @@ def segment_reduce(
     num_segments: int | None = None,
     reduce: str = "sum",
     *,
+    rows: Tensor | None = None,
     weights: Tensor | None = None,
     fill: complex | None = None,
     dtype: Any = None,
@@ -43,12 +48,14 @@ def segment_reduce(
     Args:
         x: A DTensor with the placement Shard(0), or this rank's rows, however many.
         ids: Sharded as `x` is, or this rank's ids, or a Plan of them. `weights` likewise.
+        rows: Shaped and sharded as `ids` is. They count through all ranks' `x`, in rank order.
         mesh: A mesh of one axis, for an `x` that is no DTensor; by default all ranks.
         replicate: Give every rank the whole result, in place of a Shard(0) of the segments.
     """
     ranks = Ranks("segment_reduce", x, mesh)
     try:
-        shard = _read_shard(ranks, x, ids, num_segments, weights, invalid)
+        replicate = flag(replicate, "segment_reduce", "replicate")
+        shard = _read_shard(ranks, x, ids, num_segments, rows, weights, invalid)
         empty = _empty_segment(shard, reduce, fill, dtype, invalid)
     except SHARED_ERRORS as problem:
         agree(ranks, "", Facts(), problem)
@@ -59,12 +66,18 @@ def segment_reduce(
     if length is None:
         length = max(each.largest_id for each in facts) + 1
     sizes = [each.size for each in facts]
-    owners = Owners(ranks, shard.groups.keys, shard.groups.counts, length, max(sizes))
-    folder = Folder(shard.groups, owners, sum(sizes[: ranks.rank]))
+    groups, sources = shard.groups, None
+    if shard.rows is not None:
+        groups, sources = apply_rows(ranks, groups, shard.rows, len(shard.x), max(sizes), invalid)
+    owners = Owners(ranks, groups.keys, groups.counts, ranks.bounds(length), max(sizes))
+    folder = Folder(groups, owners, sum(sizes[: ranks.rank]))
     # The backward pass is collective too, so one rank that needs it draws in all the others.
-    needed = any(each.needs_gradient for each in facts) and not rule.gives_positions
-    anchor = torch.empty(0, requires_grad=needed)
-    result = Differentiated.apply(shard.x, shard.weights, anchor, folder, rule, empty, replicate)
+    wanted = tuple(
+        name for bit, name in enumerate(_INPUTS) if any(each.gradients >> bit & 1 for each in facts)
+    )
+    anchor = torch.empty(0, requires_grad=bool(wanted) and not rule.gives_positions)
+    job = Job(folder, sources, rule, empty, replicate, wanted)
+    result = Differentiated.apply(shard.x, shard.weights, anchor, job)
     return ranks.wrap(result, length, replicate)
 
 
@@ -73,18 +86,19 @@ class _Shard:
     """This rank's arguments, with the axes that the ids cover made one."""
 
     x: Tensor
+    rows: Tensor | None  # In the shape of the ids.
     weights: Tensor | None
     groups: Groups
     num_segments: int | None
 
     def facts(self) -> Facts:
-        inputs = [self.x] if self.weights is None else [self.x, self.weights]
-        needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
-        return Facts(len(self.x), extremes(self.groups.keys[-1:])[1], needs_gradient)
+        needs = [each is not None and each.requires_grad for each in (self.x, self.weights)]
+        bits = sum(need << bit for bit, need in enumerate(needs)) if torch.is_grad_enabled() else 0
+        return Facts(self.groups.size, extremes(self.groups.keys[-1:])[1], bits)
 
 
 def _read_shard(
-    ranks: Ranks, x: Any, ids: Any, num_segments: Any, weights: Any, invalid: str
+    ranks: Ranks, x: Any, ids: Any, num_segments: Any, rows: Any, weights: Any, invalid: str
 ) -> _Shard:
     x = ranks.local("x", x)
     weights = None if weights is None else ranks.local("weights", weights)
@@ -100,10 +114,17 @@ def _read_shard(
             tuple(ids.shape),
             Groups.of_ids(kept_ids("ids", ids, 0, num_segments, invalid)),
         )
-    flat = _flatten("x", x, shape)
-    return _Shard(
-        flat, None if weights is None else _flatten("weights", weights, shape), groups, num_segments
-    )
+    weights = None if weights is None else _flatten("weights", weights, shape)
+    if rows is None:
+        return _Shard(_flatten("x", x, shape), None, weights, groups, num_segments)
+    rows = ranks.local("rows", rows)
+    check_integers("segment_reduce", "rows", rows)
+    if rows.shape != shape or x.ndim == 0:
+        raise ValueError(
+            f"rows has the shape {tuple(rows.shape)}, ids {shape} and x {tuple(x.shape)}; "
+            "rows must be shaped like ids, and x must have an axis"
+        )
+    return _Shard(x, rows, weights, groups, num_segments)
 
 
 def _checked_count(num_segments: Any, ids: Tensor | Plan) -> int:
@@ -142,7 +163,8 @@ def _describe(shard: _Shard, reduce: str, empty: Tensor, replicate: bool) -> str
 
     return (
         f"(x={rows(shard.x)}, num_segments={shard.num_segments}, reduce={reduce!r}, "
+        f"rows={'None' if shard.rows is None else 'given'}, "
         f"weights={rows(shard.weights)}, fill={empty.reshape(-1)[:1].tolist()}, "
-        f"dtype={empty.dtype}, replicate={bool(replicate)}) "
+        f"dtype={empty.dtype}, replicate={replicate}) "
         f"with gradients {'on' if torch.is_grad_enabled() else 'off'}"
     )

@@ -157,6 +157,108 @@ def test_weights(rank, size):
     compare(rank, cuts, torch.randn(1500, 4), ids, None, "sum", values_for("sum", (1500,)))
 
 
+def with_rows(rank, size, x, ids, rows, reduce, weights=None, **options):
+    """Return the inputs and this rank's part of the result, apart and in one process."""
+    x_cuts, cuts = cuts_of(len(x), size)[0], cuts_of(len(ids), size)[0]
+    spans = [slice(*each[rank : rank + 2]) for each in (x_cuts, cuts)]
+    wholes = [x] if weights is None else [x, weights]
+    parts = [v[span].detach().requires_grad_(v.requires_grad) for v, span in zip(wholes, spans)]  # noqa: B905
+    expected = kf.segment_reduce(x, ids, 9, reduce, rows=rows, weights=weights, **options)
+    result = kf.distributed.segment_reduce(
+        *(parts[0], ids[spans[1]], 9, reduce),
+        rows=rows[spans[1]],
+        weights=None if weights is None else parts[1],
+        **options,
+    )
+    return wholes, expected, parts, result.to_local(), spans
+
+
+@on_every_rank
+def test_rows_name_rows_on_any_rank(rank, size):
+    cases = [(reduce, torch.float32, False) for reduce in REDUCTIONS]
+    cases += itertools.product(["sum", "mean"], [torch.bfloat16, torch.complex64], [False, True])
+    for (reduce, dtype, is_weighted), invalid in itertools.product(cases, ["raise", "drop"]):
+        ids, rows = skewed_ids(3000, 9), skewed_ids(3000, 23)
+        if invalid == "drop":
+            ids[::7], rows[::5], rows[1::11] = -1, 23, -4
+        x = values_for(reduce, (23, 2, 3), dtype)
+        weights = values_for("sum", (3000, 2), dtype) if is_weighted else None
+        wholes, expected, parts, result, spans = with_rows(
+            rank, size, x, ids, rows, reduce, weights, invalid=invalid
+        )
+        case = (reduce, dtype, is_weighted, invalid)
+        assert_same_bits(result, own_part(expected, rank, size), case)
+        if expected.requires_grad:
+            grad = torch.randn_like(expected)
+            wanted = torch.autograd.grad(expected, wholes, grad)
+            got = torch.autograd.grad(result, parts, own_part(grad, rank, size))
+            for part, whole, span in zip(got, wanted, spans, strict=False):
+                assert_same_bits(part, whole[span], case)
+
+
+@on_every_rank
+def test_a_bad_row_or_weight_on_one_rank_raises_on_all(rank, size):
+    ids, is_last = torch.tensor([0]), rank == size - 1
+    with pytest.raises(IndexError, match=rf"rank {size - 1}, rows\[0\] is 99.*drop"):
+        kf.distributed.segment_reduce(torch.ones(2), ids, rows=ids + 99 * is_last)
+    with pytest.raises(ValueError, match=f"rank {size - 1}, weights holds 100000"):
+        kf.distributed.segment_reduce(torch.ones(1).short(), ids, weights=ids + 10**5 * is_last)
+    with pytest.raises(TypeError, match="replicate is of type str"):
+        kf.distributed.segment_reduce(torch.ones(1), ids, replicate="no")
+
+
+def three_derivatives(result, inputs, scales):
+    """Each differentiates the squares of the one before."""
+    outputs, found = [result * scales], []
+    for _ in range(3):
+        loss = sum((each * each).sum() for each in outputs)
+        outputs = torch.autograd.grad(loss, inputs, create_graph=True)
+        found.append(outputs)
+    return found
+
+
+@on_every_rank
+def test_higher_derivatives(rank, size):
+    ids, rows, scales = skewed_ids(40, 9), skewed_ids(40, 13), torch.rand(9, 2).double() + 1
+    ids[3] = -1
+    cases = [(each, False) for each in REDUCTIONS if "arg" not in each]
+    for (reduce, is_weighted), replicate in itertools.product(
+        [*cases, ("sum", True), ("mean", True)], [False, True]
+    ):
+        x = values_for(reduce, (13, 2), torch.float64)
+        weights = values_for("sum", (40,), torch.float64) if is_weighted else None
+        own_scales = scales if replicate else own_part(scales, rank, size)
+        for source in (rows, None):
+            whole = x if source is not None else x[rows].detach().requires_grad_()
+            cuts = [cuts_of(len(whole), size)[0], cuts_of(40, size)[0]]
+            spans = [slice(*each[rank : rank + 2]) for each in cuts]
+            spans[0] = spans[source is None]
+            wholes = [whole] if weights is None else [whole, weights]
+            parts = [v[span].detach().requires_grad_() for v, span in zip(wholes, spans)]  # noqa: B905
+            expected = kf.segment_reduce(
+                whole, ids, 9, reduce, rows=source, weights=weights, invalid="drop"
+            )
+            result = kf.distributed.segment_reduce(
+                *(parts[0], ids[spans[1]], 9, reduce),
+                rows=None if source is None else source[spans[1]],
+                weights=parts[1] if is_weighted else None,
+                invalid="drop",
+                replicate=replicate,
+            ).to_local()
+            got = three_derivatives(result, parts, own_scales)
+            for own, wanted in zip(got, three_derivatives(expected, wholes, scales), strict=True):
+                for part, each, span in zip(own, wanted, spans, strict=False):
+                    torch.testing.assert_close(part, each[span], msg=f"{reduce} {replicate}")
+
+
+@on_every_rank
+def test_ranks_may_differentiate_different_gradients(rank, size):
+    x, weights = (torch.full([1], 2.0 + rank, requires_grad=True) for _ in range(2))
+    total = kf.distributed.segment_reduce(x, torch.tensor([0]), weights=weights, replicate=True)
+    first = torch.autograd.grad(total.to_local().sum(), [x, weights], create_graph=True)
+    assert torch.autograd.grad(first[rank % 2], [weights, x][rank % 2])[0].tolist() == [1]
+
+
 @on_every_rank
 def test_cuts_around_the_blocks_of_a_hot_key(rank, size):
     x = ((torch.arange(200000) * 7919 % 2003 - 900).double() / 7).float()

@@ -343,3 +343,12 @@ def test_forward_mode_is_refused_rather_than_lost():
         dual = torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2))
         with pytest.raises(NotImplementedError, match="forward-mode"):
             kf.segment_reduce(dual, [0, 0])
+
+
+@pytest.mark.parametrize("upstream", [0.0, 2.0])
+def test_infinities_tie_in_a_logsumexp(upstream):
+    x = torch.tensor([-torch.inf, -torch.inf, torch.inf, 3, torch.inf], requires_grad=True)
+    result = kf.segment_reduce(x, torch.tensor([0, 0, 1, 1, 1]), 2, "logsumexp")
+    (first,) = torch.autograd.grad(result, x, torch.full([2], upstream), create_graph=True)
+    assert first.tolist() == [upstream / 2] * 2 + [upstream / 2, 0, upstream / 2]
+    assert torch.autograd.grad(first.square().sum(), x)[0].isfinite().all()
