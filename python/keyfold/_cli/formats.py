@@ -11,7 +11,6 @@ import numpy as np
 
 from .._printing import to_string
 from .._printing.printer import Printer, read_ends
-from .._sparse import COO
 
 
 class Stored(NamedTuple):
@@ -47,9 +46,24 @@ def _blame(subject: str) -> Iterator[None]:
         raise ValueError(f"{subject}: {str(error).removeprefix('to_string: ')}") from error
 
 
+def _read_npy_header(file: Any) -> tuple[Sequence[int], np.dtype[Any]]:
+    npy = np.lib.format
+    is_first = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    return shape, dtype
+
+
+def _refuse_objects() -> str:
+    raise TypeError("it holds Python objects, and unpickling them could run any code")
+
+
 def _npy(path: Path, stack: ExitStack) -> Tensors:
+    with path.open("rb") as file:
+        shape, dtype = _read_npy_header(file)
+    if dtype.hasobject:
+        return {path.stem: Stored(dtype.name, shape, _refuse_objects)}
     array = np.lib.format.open_memmap(path, mode="r")
-    return {path.stem: Stored(array.dtype.name, array.shape, partial(to_string, array))}
+    return {path.stem: Stored(dtype.name, shape, partial(to_string, array))}
 
 
 def _npz(path: Path, stack: ExitStack) -> Tensors:
@@ -62,9 +76,7 @@ def _npz(path: Path, stack: ExitStack) -> Tensors:
 
     def describe(member: str) -> Stored:
         with archive.open(member) as file:
-            is_first = npy.read_magic(file) == (1, 0)
-            read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-            shape, _, dtype = read_header(file)
+            shape, dtype = _read_npy_header(file)
         return Stored(dtype.name, shape, partial(text, member))
 
     members = [member for member in archive.namelist() if member.endswith(".npy")]
@@ -117,37 +129,12 @@ def _slice_text(view: Any, dtype: str) -> str:
 def _onnx(path: Path, stack: ExitStack) -> Tensors:
     import onnx
 
+    from .onnx_tensors import describe_tensors
+
     model = onnx.load(path, format="protobuf", load_external_data=False)
     if not model.HasField("graph"):
         raise ValueError("it holds no graph")
-    read = partial(onnx.numpy_helper.to_array, base_dir=str(path.parent))
-
-    def text(tensor: Any) -> str:
-        if isinstance(tensor, onnx.TensorProto):
-            return to_string(read(tensor))
-        shape, indices = tuple(tensor.dims), read(tensor.indices)
-        coordinates = indices.T if indices.ndim == 2 else np.stack(np.unravel_index(indices, shape))
-        return to_string(COO(coordinates, read(tensor.values), shape))
-
-    def describe(tensor: Any) -> Stored:
-        data_type = getattr(tensor, "values", tensor).data_type
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(data_type).name
-        return Stored(dtype, tensor.dims, partial(text, tensor))
-
-    return {name: describe(tensor) for name, tensor in _graph_tensors(model.graph)}
-
-
-def _graph_tensors(graph: Any, scope: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield initializers and constants. Subgraphs may reuse names, so theirs get a prefix."""
-    yield from ((scope + tensor.name, tensor) for tensor in graph.initializer)
-    yield from ((scope + tensor.values.name, tensor) for tensor in graph.sparse_initializer)
-    for node in graph.node:
-        output = scope + "".join(node.output[:1])
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graph_tensors(attribute.g, f"{output}/{attribute.name}/")
-            elif node.op_type == "Constant" and attribute.name in ("value", "sparse_value"):
-                yield output, attribute.t if attribute.name == "value" else attribute.sparse_tensor
+    return {name: Stored(*parts) for name, parts in describe_tensors(model, path).items()}
 
 
 _READERS = {".npy": _npy, ".npz": _npz, ".safetensors": _safetensors, ".onnx": _onnx}

@@ -32,7 +32,7 @@ def read_model(model: ModelProto | bytes | str | os.PathLike[str]) -> Source:
         return Source(_parse(model, "model"), Path())
     path = Path(model).absolute()
     parsed = _parse(path.read_bytes(), str(path))
-    return Source(parsed, _follow_links(parsed, path))
+    return Source(parsed, follow_links(parsed, path))
 
 
 def _parse(content: bytes, name: str) -> ModelProto:
@@ -45,7 +45,7 @@ def _parse(content: bytes, name: str) -> ModelProto:
     return model
 
 
-def _follow_links(model: ModelProto, path: Path) -> Path:
+def follow_links(model: ModelProto, path: Path) -> Path:
     """Return the data's folder. In a download cache, the model and its data link into another."""
     entries = [e for t in external_tensors(model) for e in t.external_data if e.key == "location"]
     targets = [(path.parent / entry.value).resolve() for entry in entries]

@@ -131,6 +131,49 @@ def test_onnx_constants_subgraphs_sparse_and_external_data(run, tmp_path):
     assert "weights" in run("show", path, "w", code=1)
 
 
+def test_every_form_of_constant(run, tmp_path):
+    forms = {
+        **{"value_float": np.float32(0.5), "value_floats": np.float32([1, 2.5])},
+        **{"value_int": np.int64(-3), "value_ints": np.int64([4, 2**40])},
+    }
+    nodes = [helper.make_node("Constant", [], [n], **{n: v.tolist()}) for n, v in forms.items()]
+    nibbles = helper.make_tensor("", onnx.TensorProto.INT4, [3], [-8, 0, 7])
+    others = [
+        helper.make_node("Constant", [], ["word"], value_string="größe\x1b"),
+        helper.make_node("Constant", [], ["words"], value_strings=["a", "b"]),
+        helper.make_node("Constant", [], ["nibbles"], value=nibbles),
+    ]
+    model = onnx_model({}, nodes + others)
+    model.functions.append(helper.make_function("own", "f", [], [], nodes, []))
+    onnx.save(model, path := tmp_path / "model.onnx")
+    for name, value in forms.items():
+        assert run("show", path, name) == run("show", path, f"own:f/{name}") == kf.to_string(value)
+    assert run("show", path, "word").endswith(r"'größe\x1b')")
+    assert run("show", path, "words") == "Tensor(shape=[2], dtype=string,\n       ['a', 'b'])"
+    assert run("show", path, "nibbles") == kf.to_string(np.int8([-8, 0, 7])).replace("int8", "int4")
+
+
+def test_a_download_caches_links_are_followed(run, tmp_path):
+    snapshot, blobs, weight = tmp_path / "snapshot", tmp_path / "blobs", TENSORS["layer.weight"]
+    snapshot.mkdir(), blobs.mkdir()
+    path = snapshot / "model.onnx"
+    onnx.save(onnx_model({"w": weight}), path, save_as_external_data=True, location="weights")
+    for number, file in enumerate((path, snapshot / "weights")):
+        file.rename(blobs / str(number))
+        file.symlink_to(f"../blobs/{number}")
+    assert run("show", path, "w") == kf.to_string(weight)
+    (blobs / "1").rename(tmp_path / "elsewhere")
+    (blobs / "1").symlink_to("../elsewhere")
+    assert "symbolic link" in run("show", path, "w", code=1)
+
+
+def test_a_whole_file_is_not_called_truncated(run, tmp_path):
+    for array, cause in ((np.array([None]), "Python objects"), (np.array(["a"]), "str")):
+        np.save(tmp_path / "a.npy", array)
+        message = run("show", tmp_path / "a.npy", code=1)
+        assert cause in message and "is truncated" not in message
+
+
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_broken_files(run, write, suffix):
     path = write(suffix)
