@@ -56,14 +56,14 @@ def _of_list(values: Any) -> np.ndarray[Any, Any]:
 def _leaves(values: Any, skipped: tuple[type, ...]) -> Iterator[Any]:
     """Yield what nested lists hold, but for those types. A level of only numbers costs little."""
     for _ in range(_MOST_AXES):  # A list may hold itself.
-        if not values:
-            return
         types = set(map(type, values))
         nested = {each for each in types if issubclass(each, list | tuple)}
         wanted = {each for each in types - nested if not issubclass(each, skipped)}
         if wanted:
             yield from (each for each in values if type(each) in wanted)
-        lists = values if types == nested else nested and [v for v in values if type(v) in nested]
+        if not nested:
+            return
+        lists = values if types == nested else [each for each in values if type(each) in nested]
         values = list(itertools.chain.from_iterable(lists))
 
 

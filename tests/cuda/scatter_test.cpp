@@ -48,6 +48,24 @@ TEST_F(GpuScatter, HotKeysInSmallAndLargeData) {
   }
 }
 
+TEST_F(GpuScatter, AFewPlacesOfATransposedAndReversedArray) {
+  const Tensor memory = random_values({40, 30, 20}, DType::Float32, 10);
+  const auto turned = [](const Tensor& all) {
+    return all.view({20, 30, 40}, {4, -80, 2400}, 2320);
+  };
+  for (const int64_t length : {1, 2, 3}) {
+    const Tensor indices = random_ids({3, length}, -2, 2, 11);
+    const Tensor updates = gather_nd(turned(memory).contiguous(), indices);
+    EXPECT_TRUE(same_bits(updates, gather_nd(turned(memory.to(kGpu)), indices.to(kGpu))));
+    for (const Reduce reduce : {Reduce::None, Reduce::Sum}) {
+      const Tensor data = turned(memory.to(kGpu));
+      const Tensor values = random_values(updates.shape(), DType::Float32, 12);
+      scatter_nd(data, indices.to(kGpu), values.to(kGpu), reduce, {.out = data});
+      EXPECT_TRUE(same_bits(scatter_nd(turned(memory), indices, values, reduce), data));
+    }
+  }
+}
+
 TEST_F(GpuScatter, ElementsAlongEachAxis) {
   const Tensor data = random_values({5, 6, 7}, DType::Float64, 7);
   const Tensor indices = random_ids({4, 6, 3}, -5, 5, 8);

@@ -114,6 +114,8 @@ def fold_backward(
     fits = rows is None and x.dtype == working and formula is not _product
     tiles = [...] if fits else list(_tiles(tools, x.shape[0], math.prod(ids.shape), x.shape[2]))
     segments = Segments(tools, ids, num_segments, planned)
+    if name == "softmax":  # Its result has no row for a segment.
+        segments = segments.without_empty()
     sources = None if rows is None else Segments(tools, rows, x.shape[1]).only(segments.kept)
     if len(tiles) > 1 or x.shape[2] > 1:  # Single values fold faster without a Plan.
         segments, sources = segments.grouped(), sources and sources.grouped()

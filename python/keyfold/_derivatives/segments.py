@@ -47,6 +47,17 @@ class Segments:
         ids = self.tools.astype(self.flat, self.tools.xp.int64)
         return Segments(self.tools, self.tools.xp.where(kept, ids, -1), self.count)
 
+    def without_empty(self) -> "Segments":
+        """Number the segments that occur from 0, if there are more segments than ids."""
+        tools, size = self.tools, self.flat.shape[0]
+        if not 0 < size < self.count:
+            return self
+        _, inverse, ascending = self._sorting
+        ascending = tools.astype(ascending, tools.xp.int64)
+        is_new = (ascending != tools.xp.roll(ascending, 1)) & (tools.arange(size, ascending) > 0)
+        numbers = tools.ops.cumulative(is_new, "sum", 0, False, False, None, None, tools.xp.int64)
+        return Segments(tools, tools.ops.take(numbers, inverse, 0), size).only(self.kept)
+
     def fold(self, values: Array, reduce: str = "sum", fill: float | None = None) -> Array:
         return self.tools.ops.segment_reduce(
             *self._operands(values), reduce, 1, None, None, fill, None, "drop"

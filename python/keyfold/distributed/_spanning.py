@@ -93,4 +93,5 @@ class _Softmax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, softmax_backward(spanning(ctx.folder), *ctx.saved_tensors, grad, None)[0]
+        (result,) = ctx.saved_tensors
+        return None, softmax_backward(spanning(ctx.folder), result, grad, None)[0]

@@ -19,6 +19,15 @@ def to_string(x: Any, printer: Printer) -> str:
     if is_instance(x, _DTENSOR, "DTensor"):
         with torch.no_grad():
             return _distributed(x, printer)
+    if _private.are_transforms_active():
+        # Under vmap this is the whole batch. Detaching applies what functionalize has put off.
+        whole = torch.func.debug_unwrap(x.detach())
+        with _private.without_transforms():
+            return _local(whole, printer)
+    return _local(torch.func.debug_unwrap(x), printer)
+
+
+def _local(x: Any, printer: Printer) -> str:
     if not _has_storage(x):
         return printer.dense(NO_STORAGE)
     x = x.detach()

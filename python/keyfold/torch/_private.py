@@ -27,6 +27,7 @@ def _find(path: str, use: Callable[..., Any] | None = None) -> Any:
 is_any_autocast_enabled = _find("_C._is_any_autocast_enabled")
 count_dispatch_modes = _find("_C._len_torch_dispatch_stack")
 are_transforms_active = _find("_C._are_functorch_transforms_active")
+without_transforms = _find("_C._DisableFuncTorch")
 is_jit_tracing = _find("_C._is_tracing")
 is_in_forward_mode = _find(
     "autograd.forward_ad._current_level", lambda: forward_ad._current_level >= 0

@@ -40,7 +40,7 @@ def test_integers_with_missing_values_are_refused():
     columns += [pd.array([True, None]), pa.array(values), pa.chunked_array([values])]
     tables = [pd.DataFrame({"a": columns[0], "b": 0.5}), pa.table({"a": values}), [columns[0]]]
     for given in columns + tables:
-        with pytest.raises(TypeError, match="x has missing values.*fill or drop"):
+        with pytest.raises(TypeError, match=r"x has missing values.*fill or drop"):
             kf.cumsum(given)
     assert_same(kf.cumsum(pd.Series([ODD, 2], dtype="Int64")), np.array([ODD, ODD + 2]))
     for floats in (pd.Series([1.5, None], dtype="Float64"), pa.chunked_array([[1.5, None]])):
@@ -74,7 +74,7 @@ def test_bytes_and_arrow_are_ordinary_input():
         assert kf.bincount(given).tolist() == [1, 0, 2]
     flags = pa.array([False, True, True, False, True])[1:]
     assert kf.segment_reduce(flags, b"\0\0\1\1").tolist() == [2, 1]
-    with pytest.raises(TypeError, match="out is of type .*Array"):
+    with pytest.raises(TypeError, match=r"out is of type .*Array"):
         kf.cumsum([1, 2], out=pa.array([0, 0]))
 
 
@@ -120,7 +120,7 @@ def test_weights_that_do_not_fit_may_still_give_the_right_answer(ops):
 def test_jax_narrows_nothing_in_silence():
     jax = pytest.importorskip("jax")
     large = jax.numpy.array([2**31 - 1, 1])
-    with pytest.raises(ValueError, match="holds 2147483648.*jax_enable_x64"):
+    with pytest.raises(ValueError, match=r"holds 2147483648.*jax_enable_x64"):
         kf.segment_reduce(large, [0, 0], dtype="int64")
     with pytest.raises(ValueError, match="jax_enable_x64"):
         kf.scan(lambda s, x: s, [large], [np.array([2**40])])
@@ -211,3 +211,9 @@ def test_arguments_ignore_the_callers_float_mode():
     finally:
         torch.set_flush_denormal(False)
     assert filled[0] == listed[0] == tiny
+
+
+def test_a_call_inside_jit_is_refused():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(TypeError, match="cumsum: x cannot be read"):
+        jax.jit(kf.cumsum)(np.ones(2))

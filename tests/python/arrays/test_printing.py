@@ -269,3 +269,22 @@ def test_threads_and_tasks_keep_their_own_options():
         return await asyncio.gather(*map(in_task, expected))
 
     assert asyncio.run(all_tasks()) == list(expected.values())
+
+
+def test_tensors_inside_pytorchs_transforms():
+    torch = pytest.importorskip("torch")
+    x, seen = torch.arange(6.0).reshape(2, 3), []
+
+    def look(values):
+        seen.append(kf.to_string(values * 1).partition("\n")[2])
+        return values.sum()
+
+    func = torch.func
+    for transformed in (
+        func.grad(look),
+        func.vmap(func.grad(look)),
+        func.hessian(look),
+        func.functionalize(look),
+    ):
+        transformed(x)
+    assert seen == [kf.to_string(x).partition("\n")[2]] * 4

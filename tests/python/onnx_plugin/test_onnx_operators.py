@@ -206,7 +206,7 @@ def test_reference_mean_keeps_bfloat16():
 def test_an_index_out_of_range_is_named_and_the_session_goes_on():
     model, feeds = one_node("ScatterND", np.zeros(4, "f"), [[1], [4]], np.ones(2, "f"))
     session = kf.onnx.session(model, options(log_severity_level=4))
-    with pytest.raises(Exception, match=r"INVALID_ARGUMENT.*ScatterND: indices\[1, 0\] is 4"):
+    with pytest.raises(Exception, match=r"INVALID_ARGUMENT.*ScatterND: indices\[1, 0\] is 4[^=]*$"):
         session.run(None, feeds)
     assert session.run(None, feeds | {"x1": np.array([[1], [3]])})[0].tolist() == [0, 1, 0, 1]
     with pytest.raises(IndexError):

@@ -71,6 +71,7 @@ ERRORS = [
     (ValueError, "pass a vector, or an axis", lambda: kf.bincount(TUPLES)),
     (ValueError, "minlength is -1", lambda: kf.bincount(IDS, minlength=-1)),
     (ValueError, "set_num_threads: n is 0", lambda: kf.set_num_threads(0)),
+    (ValueError, "n is 1025; use a number from 1 to 1024", lambda: kf.set_num_threads(1025)),
 ]
 
 

@@ -10,7 +10,7 @@ SHAPE = (12, 9, 5, 6)
 
 
 def lay_out(rng, values):
-    """Return a view with those values, and the memory around it: axes permuted, cut and reversed."""
+    """Return those values with axes permuted, cut and reversed in memory, and that memory."""
     order, steps = rng.permutation(values.ndim), rng.choice([1, 1, 2, -1, -2], values.ndim)
     memory = np.zeros([values.shape[axis] * 2 + 1 for axis in order], values.dtype)
     view = memory.transpose(np.argsort(order))[tuple(slice(None, None, each) for each in steps)]

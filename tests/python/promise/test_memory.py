@@ -130,5 +130,5 @@ def test_a_calls_allocations_are_checked_together():
         rows = [line.split() for line in lines]
     most = sum(int(row[1]) << 10 for row in rows if row[0] in ("MemTotal:", "SwapTotal:"))
     steps = np.broadcast_to(np.int8(1), (most // 100,))
-    with pytest.raises(MemoryError, match="scan: cannot allocate .* beside the call's other"):
+    with pytest.raises(MemoryError, match=r"scan: cannot allocate .* beside the call's other"):
         kf.scan(kf.fuse(lambda x: (x,) * 101), [], [steps])

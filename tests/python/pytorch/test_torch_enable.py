@@ -342,6 +342,23 @@ ERRORS = [
 ]
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
+@pytest.mark.parametrize("include_self", [False, True])
+def test_a_refused_call_has_written_nothing(reduce, include_self):
+    memory, index, src = torch.arange(2.0), torch.zeros(2, 2).long(), torch.full((2, 2), 5.0)
+    repeated = memory.expand(2, 2)
+    calls = [
+        lambda: repeated.scatter_reduce_(0, index, src, reduce, include_self=include_self),
+        lambda: torch.scatter_reduce(
+            src, 0, index, src, reduce, include_self=include_self, out=repeated
+        ),
+    ]
+    for call in calls:
+        with enabled(), pytest.raises(RuntimeError):
+            call()
+        assert memory.tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("call", ERRORS)
 def test_errors_are_pytorchs(call):
     with pytest.raises((RuntimeError, IndexError, TypeError, ValueError)) as expected:

@@ -352,3 +352,12 @@ def test_infinities_tie_in_a_logsumexp(upstream):
     (first,) = torch.autograd.grad(result, x, torch.full([2], upstream), create_graph=True)
     assert first.tolist() == [upstream / 2] * 2 + [upstream / 2, 0, upstream / 2]
     assert torch.autograd.grad(first.square().sum(), x)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_a_softmaxs_gradient_takes_any_number_of_segments(planned):
+    x, grad = normal(2, 3, 4), normal(2, 3, 4, seed=1).detach()
+    near = torch.tensor([[2, 0, -1], [2, 2, 1]])
+    far = kf.Plan(near * 10**13, invalid="drop") if planned else near * 10**13
+    results = [kf.segment_softmax(x, ids, invalid="drop") for ids in (near, far)]
+    assert torch.equal(*[torch.autograd.grad(each, x, grad)[0] for each in results])

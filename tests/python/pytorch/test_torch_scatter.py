@@ -384,3 +384,9 @@ def test_install_serves_pytorch_geometric(tmp_path):
     if not importlib.util.find_spec("torch_geometric"):
         pytest.skip("needs torch_geometric")
     subprocess.run([sys.executable, "-c", INSTALLED], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("name", ["scatter_sum", "scatter_softmax", "segment_coo"])
+def test_an_error_advises_no_argument_that_the_package_lacks(name):
+    with pytest.raises(IndexError, match=r"is 5; it must lie in \[0, 2\)$"):
+        getattr(ts, name)(torch.ones(2), torch.tensor([0, 5]), dim_size=2)

@@ -1,6 +1,7 @@
 """torch_scatter's index tensors and pointers as keyfold's ids."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -127,13 +128,19 @@ class Segments:
         return math.prod(self.shape[self.first : self.last])
 
     def reduce(self, src: Tensor, reduce: str) -> Tensor:
-        flat = segment_reduce(
-            src, self.ids, self.count, reduce, axis=self.first, invalid=self.invalid
-        )
+        flat = self._run(segment_reduce, src, reduce)
         return flat if flat.shape == self.shape else flat.reshape(self.shape)
 
     def softmax(self, src: Tensor) -> Tensor:
-        return segment_softmax(src, self.ids, self.count, axis=self.first)
+        return self._run(segment_softmax, src)
+
+    def _run(self, operator: Callable[..., Tensor], src: Tensor, *reduce: str) -> Tensor:
+        try:
+            return operator(
+                src, self.ids, self.count, *reduce, axis=self.first, invalid=self.invalid
+            )
+        except IndexError as error:  # torch_scatter has no such argument to advise.
+            raise IndexError(str(error).partition(", or pass invalid")[0]) from None
 
     def sizes(self) -> Tensor:
         """Return how many elements each segment has, in a shape that broadcasts to the result."""

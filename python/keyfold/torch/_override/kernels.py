@@ -68,8 +68,8 @@ def scatter_reduce(
     require(index.ndim == src.ndim == data.ndim and index.numel() > 0)
     reach = resized(index.shape, dim, data.shape[dim])
     updates, start = _corner(src, index.shape), _corner(data, reach)
-    out = destination(out, data, data.dtype, index, src)
     _require_in_range(unexpanded(index, dim), data, dim)
+    out = destination(out, data, data.dtype, index, src)
     if out is not data and (start is not data or not include_self):
         out.copy_(data)
     target = start if out is data else _corner(out, reach)

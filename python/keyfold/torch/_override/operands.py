@@ -27,6 +27,7 @@ def destination(out: Tensor | None, like: Tensor, dtype: torch.dtype, *inputs: T
     if out is None:
         return like.new_empty(like.shape, dtype=dtype)
     require(out.dtype == dtype and out.device == like.device)
+    require(not _may_overlap_itself(out))
     require(not any(_may_overlap(out, tensor) for tensor in inputs))
     if out is not like:
         require(out.is_set_to(like) or not _may_overlap(out, like))
@@ -34,6 +35,17 @@ def destination(out: Tensor | None, like: Tensor, dtype: torch.dtype, *inputs: T
             out.resize_(like.shape)
         require(out.shape == like.shape)
     return out
+
+
+def _may_overlap_itself(tensor: Tensor) -> bool:
+    if tensor.is_contiguous():
+        return False
+    span = 1
+    for stride, length in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if length > 1 and stride < span:
+            return True
+        span += stride * (length - 1)
+    return False
 
 
 def _may_overlap(a: Tensor, b: Tensor) -> bool:
