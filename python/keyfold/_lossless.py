@@ -30,8 +30,10 @@ def as_array(value: Any) -> np.ndarray[Any, Any]:
     if has_mask(array):
         raise Loss("has masked entries; fill or remove them first")
     if array.dtype.kind in "fcO" and not isinstance(value, np.ndarray | np.generic):
-        _check_missing(value, array)
-        for column in _columns(value):
+        columns = _columns(value)
+        if not columns:
+            _check_missing(value, array)
+        for column in columns:
             _check_integers(as_array(column), array.dtype)
     return np.asarray(array)
 

@@ -70,6 +70,9 @@ class Backend {
   /// Sets every element of a contiguous tensor.
   virtual void fill(const Tensor& to, const Element& value) const = 0;
 
+  /// False while a graph is captured. The host can then read nothing, as compact groups need to.
+  virtual bool can_wait() const { return true; }
+
   /// The largest key, or -1 if there is none.
   virtual int64_t largest_key(const Ids& ids) const = 0;
   /// False only if every id is in range. Never throws IndexError, and need not look.

@@ -29,6 +29,7 @@ class CudaBackend final : public Backend {
     cuda::fill(queue(), to, value);
   }
 
+  bool can_wait() const override { return !queue().is_captured(); }
   int64_t largest_key(const Ids& ids) const override { return cuda::largest_key(queue(), ids); }
   bool may_be_out_of_range(const Ids& ids) const override {
     return cuda::may_be_out_of_range(queue(), ids);

@@ -69,8 +69,9 @@ Tensor scatter(const Backend& backend, const Tensor& data, const Tensor& indices
                const std::optional<Tensor>& out) {
   const Tensor none;
   const bool in_place = out && same_view(data, *out);
-  if (in_place && (may_overlap(indices, data) || may_overlap(updates, data) ||
-                   !view_as(data, addressing.data_shape()))) {
+  if (in_place && backend.can_wait() &&
+      (may_overlap(indices, data) || may_overlap(updates, data) ||
+       !view_as(data, addressing.data_shape()))) {
     if (const auto places = locate_if_few(backend, *out, addressing, axes)) {
       scatter_in_memory(backend, *places, updates, reduce);
       return *out;

@@ -65,6 +65,7 @@ Tensor SegmentKeys::apply_rows(const Tensor& rows, int64_t length, Invalid inval
 
 void SegmentKeys::forget_empty_segments() {
   if (num_segments() <= (groups_ != nullptr ? groups_->size : ids_.values.size())) return;
+  if (!backend_.can_wait()) return;
   own_groups_ = backend_.group(ids(), GroupLayout::Compact);
   own_groups_.keys = {};
   groups_ = &own_groups_;

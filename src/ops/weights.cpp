@@ -2,6 +2,8 @@
 // not, the answer may still be right, as with -1 on unsigned values. A fold in float64 tells.
 #include "ops/weights.h"
 
+#include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <span>
@@ -72,6 +74,20 @@ bool is_above_float32(double weight) {
   return std::abs(weight) > FLT_MAX && std::abs(weight) <= DBL_MAX;
 }
 
+/// Reads only the exponents, in a loop that vectorises. It also flags infinities and NaN.
+bool may_have_misfit(std::span<const double> weights) {
+  const auto upper_half = [](double value) {
+    return static_cast<int32_t>(std::bit_cast<uint64_t>(value) >> 32) & INT32_MAX;
+  };
+  int32_t found = 0;
+  for (const double weight : weights) {
+    const int32_t size = upper_half(weight);
+    const int32_t is_small = size < upper_half(FLT_MIN) ? size : 0;
+    found |= is_small | static_cast<int32_t>(size >= upper_half(FLT_MAX));
+  }
+  return found != 0;
+}
+
 void check_floats(const Backend& backend, const Fold& fold, Keys keys, const Tensor& given) {
   const DType wide = widest_like(fold.accumulator);
   if (given.dtype() != widest_like(given.dtype()) || fold.accumulator == wide) return;
@@ -80,6 +96,7 @@ void check_floats(const Backend& backend, const Fold& fold, Keys keys, const Ten
     return is_below_float32(weight) || is_above_float32(weight);
   };
   const std::span<double> weights = numbers_in<double>(host);
+  if (!may_have_misfit(weights)) return;
   const auto misfit = std::ranges::find_if(weights, is_misfit);
   if (misfit == weights.end()) return;
 
@@ -103,6 +120,7 @@ void check_floats(const Backend& backend, const Fold& fold, Keys keys, const Ten
 
 void check_narrowed_weights(const Backend& backend, const Fold& fold, Keys keys,
                             const Tensor& given) {
+  if (given.dtype() == fold.out.dtype() || !backend.can_wait()) return;
   if (!is_integer(fold.out.dtype())) return check_floats(backend, fold, keys, given);
   if (is_integer(given.dtype())) check_integers(backend, fold, keys, given);
 }

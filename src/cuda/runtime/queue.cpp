@@ -35,7 +35,7 @@ void Queue::copy_bytes(const void* from, void* to, int64_t bytes) const {
 }
 
 void Queue::copy_and_wait(const void* from, void* to, int64_t bytes) const {
-  if (stream_.graph != nullptr) {
+  if (is_captured()) {
     fail<ValueError>(
         "this call has to wait for the GPU, which a graph capture forbids; pass GPU arrays, a "
         "size and invalid=\"drop\"");

@@ -40,6 +40,8 @@ class Queue {
   /// Between device addresses.
   void copy_bytes(const void* from, void* to, int64_t bytes) const;
 
+  bool is_captured() const { return stream_.graph != nullptr; }
+
   /// Between any two addresses; waits for the stream. Throws ValueError during a graph capture.
   void copy_and_wait(const void* from, void* to, int64_t bytes) const;
   template <class T>

@@ -86,6 +86,8 @@ TEST_F(Streams, AGraphReplaysEveryOperatorOnNewInputs) {
                        segment_reduce(x, plan, {}, Reduce::Mean, rows),
                        segment_reduce(x, ids, 20000, Reduce::LogSumExp, rows),
                        segment_softmax(x, plan),
+                       segment_softmax(x, ids, 20000, {.invalid = Invalid::Drop}),
+                       segment_reduce(x, plan, {}, Reduce::Sum, {.weights = x.to(DType::Float64)}),
                        segment_var(x, plan),
                        plan.counts(),
                        plan.order(),

@@ -43,6 +43,7 @@ def test_integers_with_missing_values_are_refused():
         with pytest.raises(TypeError, match=r"x has missing values.*fill or drop"):
             kf.cumsum(given)
     assert_same(kf.cumsum(pd.Series([ODD, 2], dtype="Int64")), np.array([ODD, ODD + 2]))
+    assert_same(kf.cumsum(pd.DataFrame({"type": [1], "b": np.nan})), np.array([[1, np.nan]]))
     for floats in (pd.Series([1.5, None], dtype="Float64"), pa.chunked_array([[1.5, None]])):
         assert_same(kf.cumsum(floats), np.array([1.5, np.nan]))
 
