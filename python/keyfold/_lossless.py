@@ -84,8 +84,7 @@ def _check_missing(column: Any, array: np.ndarray[Any, Any]) -> None:
         return
     if array.dtype == object or np.isnan(array).any():
         raise Loss(
-            "has missing values, which its type cannot hold in an array;"
-            " fill or drop them, or convert it to floats"
+            "has missing values, which its type cannot hold in an array; fill or drop them first"
         )
 
 

@@ -5,6 +5,7 @@
 #include "core/arrays/layout.h"
 #include "core/reductions/prefix.h"
 #include "ops/call.h"
+#include "ops/narrowing.h"
 #include "ops/rules.h"
 
 namespace keyfold {
@@ -175,7 +176,10 @@ Tensor cumulative(const Tensor& x, Reduce reduce, const CumulativeOptions& optio
   const Output output(call.backend(), result, options.out, x.shape(),
                       {in_place ? &none : &x, options.decay ? &*options.decay : &none,
                        options.segments ? &*options.segments : &none});
-  if (x.size() > 0) call.backend().prefix(lower(x, reduce, options, output.target()));
+  if (x.size() == 0) return output.finish();
+  const Prefix prefix = lower(x, reduce, options, output.target());
+  if (options.decay) check_narrowed_decay(call.backend(), prefix, *options.decay);
+  call.backend().prefix(prefix);
   return output.finish();
 }
 

@@ -5,10 +5,10 @@
 
 #include "core/arrays/layout.h"
 #include "ops/call.h"
+#include "ops/narrowing.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 #include "ops/segment_rules.h"
-#include "ops/weights.h"
 
 namespace keyfold {
 namespace {
@@ -86,6 +86,7 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
     fold.weights = arrange(options.weights->to(fold.accumulator), {split[1], split[2]});
     check_narrowed_weights(call.backend(), fold, keys.as_they_are(), *options.weights);
   }
+  if (options.fill) check_narrowed_fill(call.backend(), fold, keys.as_they_are(), *options.fill);
   call.backend().fold(fold, keys.as_they_are());
   return output.finish();
 }

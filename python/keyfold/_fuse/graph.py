@@ -30,6 +30,8 @@ def describe(array: Any, argument: str) -> PlainSpec:
     """Return an array's or a Spec's shape and type, without reading data where that is possible."""
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
         return _core.describe(array, argument)
+    if hasattr(array.dtype, "na_value"):  # One of pandas's own types.
+        return _core.describe(array, argument)
     dtype = type_name(array.dtype)
     if dtype.startswith(("str", "bytes", "object", "void", "datetime", "timedelta")):
         return _core.describe(array, argument)  # It raises the usual error.

@@ -44,6 +44,8 @@ def test_integers_with_missing_values_are_refused():
             kf.cumsum(given)
     assert_same(kf.cumsum(pd.Series([ODD, 2], dtype="Int64")), np.array([ODD, ODD + 2]))
     assert_same(kf.cumsum(pd.DataFrame({"type": [1], "b": np.nan})), np.array([[1, np.nan]]))
+    (last,), _ = kf.scan(kf.fuse(np.add), [0], [pd.Series([ODD, 2], dtype="Int64")])
+    assert last == ODD + 2
     for floats in (pd.Series([1.5, None], dtype="Float64"), pa.chunked_array([[1.5, None]])):
         assert_same(kf.cumsum(floats), np.array([1.5, np.nan]))
 
@@ -116,6 +118,27 @@ def test_weights_that_do_not_fit_may_still_give_the_right_answer(ops):
         == 6
     )
     assert ops.segment_reduce(np.float32([5, 3]), [0, 1], weights=[1e-300, 2]).tolist() == [0, 6]
+
+
+def test_a_decay_that_does_not_fit_is_refused(ops):
+    strided = np.ones((1000, 1200))[::-1, ::2].T
+    strided[-1, -1] = 1e50
+    cases = [(np.int16([1, 1]), 10**5, "int64"), (np.int8([1] * 9), 1000, "float64")]
+    for x, decay, advice in [*cases, (np.ones((600, 1000), "f"), strided, "float64")]:
+        with pytest.raises(ValueError, match=f'decay holds .*pass dtype="{advice}"'):
+            ops.cumsum(x, decay=decay)
+        assert ops.cumsum(x, decay=decay, dtype=advice).max() >= np.max(decay)
+    assert ops.cumsum(np.uint8([1, 3, 9]), decay=-1).tolist() == [1, 2, 7]
+    assert ops.cumsum(np.float32([1, 3]), decay=1e-300).tolist() == [1, 3]
+
+
+def test_a_fill_that_overflows_is_refused_where_it_is_used(ops):
+    x = np.float16([1, 2])
+    for fill in (-1e9, 10**6):
+        with pytest.raises(ValueError, match=r"fill holds .*float16"):
+            ops.segment_reduce(x, [0, 2], fill=fill)
+        assert ops.segment_reduce(x, [1, 0], fill=fill).tolist() == [2, 1]
+    assert ops.segment_reduce(x, [0, 2], fill=-np.inf)[1] == -np.inf
 
 
 def test_jax_narrows_nothing_in_silence():
