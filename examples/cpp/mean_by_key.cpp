@@ -3,10 +3,11 @@
 
 #include <array>
 #include <iostream>
+#include <span>
 
 int main() try {
   const std::array<float, 5> readings = {20.5F, 3, 21.5F, 4, 8};
-  const auto x = keyfold::Tensor::borrow(readings);
+  const auto x = keyfold::Tensor::borrow(std::span(readings));
   const keyfold::Plan sensors(keyfold::Tensor::of<int>({0, 2, 0, 2, 2}));
 
   const keyfold::Tensor means =
