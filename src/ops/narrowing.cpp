@@ -62,9 +62,11 @@ void check_integers(const char* argument, const Tensor& given, DType result, con
     T low = 0;
     T high = 0;
     for_each_piece(given, [&](const Tensor& piece) {
-      const std::ranges::minmax_result<T> ends = std::ranges::minmax(numbers_in<T>(piece));
-      low = std::min(low, ends.min);
-      high = std::max(high, ends.max);
+      // std::minmax would branch on each pair.
+      for (const T value : numbers_in<T>(piece)) {
+        low = std::min(low, value);
+        high = std::max(high, value);
+      }
     });
     return static_cast<double>(is_outside(static_cast<double>(high)) ? high : low);
   });
