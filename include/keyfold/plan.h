@@ -14,6 +14,10 @@ namespace keyfold {
 
 struct PlanOptions {
   Invalid invalid = Invalid::Raise;
+  /// Shaped like the ids. `segment_reduce` then works as if it were given these rows, which are
+  /// checked and arranged once; an `x` too short for them is an IndexError. Other operators use
+  /// only the ids.
+  std::optional<Tensor> rows = {};
 };
 
 /// Ids that are checked and grouped once, for many calls. A Plan keeps its own copy of what it
@@ -24,7 +28,7 @@ class KEYFOLD_API Plan {
                 const PlanOptions& options = {});
 
   /// Segment s holds positions [offsets[s], offsets[s + 1]). Offsets start at 0 and never fall.
-  static Plan from_offsets(const Tensor& offsets);
+  static Plan from_offsets(const Tensor& offsets, const std::optional<Tensor>& rows = {});
 
   std::int64_t num_segments() const;
   const Shape& shape() const;  ///< The shape of the ids.

@@ -1,3 +1,4 @@
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -43,6 +44,17 @@ void bind_runtime(nb::module_& module) {
   module.def("select_isa", select_isa);
   module.def("force_strategy", force_strategy);
   module.def("last_strategy", last_strategy);
+  module.def("meter", [](const nb::callable& call) { return meter([&] { call(); }); });
+  module.def("bare_read", [](const nb::list& arrays) {
+    Invocation call("bare_read", arrays[0]);
+    std::vector<Tensor> tensors;
+    for (const nb::handle array : arrays) tensors.push_back(call.array(array, "array"));
+    return bare_read(tensors);
+  });
+  module.def("bare_gather", [](nb::handle matrix, nb::handle rows) {
+    Invocation call("bare_gather", matrix);
+    return bare_gather(call.array(matrix, "matrix"), call.array(rows, "rows"));
+  });
   module.def(
       "wait_for_stream",
       [](int gpu, uintptr_t stream) {

@@ -1,8 +1,11 @@
 #include "keyfold/segment.h"
 
+#include <nanobind/stl/optional.h>
+
 #include "arrays.h"
 #include "function.h"
 #include "ops/plan.h"
+#include "ops/planned_rows.h"
 #include "segment_ids.h"
 #include "tensor.h"
 
@@ -76,12 +79,33 @@ Plan plan_from_offsets(Arg offsets) {
   return Invocation::unlocked([&] { return Plan::from_offsets(values); });
 }
 
+Plan plan_with_rows(const Plan& self, Arg rows, Arg invalid) {
+  Invocation call("Plan", rows);
+  const Tensor given = call.indices(rows, "rows");
+  const Invalid rule = to_invalid(invalid);
+  const bool is_list = nb::isinstance<nb::list>(rows) || nb::isinstance<nb::tuple>(rows);
+  return Invocation::unlocked(
+      [&] { return PlanAccess::with_rows(self, is_list ? given.to(self.device()) : given, rule); });
+}
+
+const PlannedRows& rows_of(const Plan& self) {
+  const PlannedRows* rows = PlanAccess::rows(self);
+  if (rows == nullptr) fail<ValueError>("this Plan has no rows");
+  return *rows;
+}
+
+std::optional<Plan> plan_transposed(const Plan& self, int64_t length, Arg stream) {
+  const StreamScope scope(stream.is_none() ? nullptr : PyLong_AsVoidPtr(stream.ptr()));
+  return Invocation::unlocked([&] { return rows_of(self).transposed(length); });
+}
+
 Tensor plan_part(const Plan& self, Arg name, Arg stream) {
   const std::string_view part = to_text(name, "part");
   const StreamScope scope(stream.is_none() ? nullptr : PyLong_AsVoidPtr(stream.ptr()));
   return Invocation::unlocked([&] {
     if (part == "counts") return self.counts();
     if (part == "offsets") return self.offsets();
+    if (part == "rows") return rows_of(self).copy_by_position();
     return part == "order" ? self.order() : PlanAccess::keys(self);
   });
 }
@@ -105,6 +129,9 @@ void bind_segment(nb::module_& module) {
       .def_prop_ro("num_segments", &Plan::num_segments)
       .def_prop_ro("shape", [](const Plan& self) { return from_shape(self.shape()); })
       .def_prop_ro("gpu", plan_gpu)
+      .def_prop_ro("kept", [](const Plan& self) { return rows_of(self).kept(); })
+      .def("with_rows", plan_with_rows, nb::arg().none(), nb::arg().none())
+      .def("transposed", plan_transposed, nb::arg(), nb::arg().none())
       .def("part", plan_part, nb::arg(), nb::arg().none());
   bind_function(module, "plan", plan);
   bind_function(module, "plan_from_offsets", plan_from_offsets);

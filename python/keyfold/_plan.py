@@ -11,17 +11,31 @@ class Plan:
 
     It keeps its own copy of what it needs and never changes, so threads may share it. Its arrays
     are new ones, of the kind and on the device of the ids.
+
+    With `rows`, shaped like the ids, `segment_reduce` works as if it were given those rows, which
+    are checked and arranged once. An `x` that is too short for them is an IndexError. Everything
+    else uses only the ids.
     """
 
+    _product: Grouping | None = None  # The same Plan with its rows.
+
     def __init__(
-        self, ids: Array, num_segments: int | None = None, *, invalid: str = "raise"
+        self,
+        ids: Array,
+        num_segments: int | None = None,
+        *,
+        rows: Array | None = None,
+        invalid: str = "raise",
     ) -> None:
         self._grouping = adapter_of(ids).plan(ids, num_segments, invalid)
+        self._add_rows(rows, invalid)
 
     @classmethod
-    def from_offsets(cls, offsets: Array) -> "Plan":
+    def from_offsets(cls, offsets: Array, *, rows: Array | None = None) -> "Plan":
         """Make the Plan whose segment `s` holds positions `offsets[s]` to `offsets[s + 1] - 1`."""
-        return cls._of(adapter_of(offsets).plan_from_offsets(offsets))
+        plan = cls._of(adapter_of(offsets).plan_from_offsets(offsets))
+        plan._add_rows(rows, "raise")
+        return plan
 
     @classmethod
     def _of(cls, grouping: Grouping) -> "Plan":
@@ -29,10 +43,14 @@ class Plan:
         plan._grouping = grouping
         return plan
 
+    def _add_rows(self, rows: Array | None, invalid: str) -> None:
+        if rows is not None:
+            self._product = self._grouping.adapter.plan_rows(self._grouping, rows, invalid)
+
     @property
     def _native(self) -> Any:
         """What the extension reads."""
-        return self._grouping.native
+        return (self._product or self._grouping).native
 
     @property
     def num_segments(self) -> int:
@@ -57,7 +75,35 @@ class Plan:
         return self._grouping.adapter.plan_part(self._grouping, part)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Plan, invalid="drop"), (self._export("keys"), self.num_segments)
+        product = self._product
+        rows = {} if product is None else {"rows": product.adapter.plan_part(product, "rows")}
+        make = functools.partial(Plan, invalid="drop", **rows)
+        return make, (self._export("keys"), self.num_segments)
 
     def __repr__(self) -> str:
-        return f"Plan(shape={self._grouping.shape}, num_segments={self.num_segments})"
+        rows = "" if self._product is None else ", with rows"
+        return f"Plan(shape={self._grouping.shape}, num_segments={self.num_segments}{rows})"
+
+
+def product_of(ids: Array | Plan, rows: Array | None) -> Grouping | None:
+    """Return the grouping of a Plan that has rows, after checking that the call has none."""
+    product = ids._product if isinstance(ids, Plan) else None
+    if product is not None and rows is not None:
+        raise ValueError(
+            "segment_reduce: rows was given, but the Plan has rows of its own; leave out one"
+        )
+    return product
+
+
+def strict(invalid: str) -> str:
+    """Return the rule for a Plan's own rows, which no call may drop."""
+    return "raise" if invalid == "drop" else invalid
+
+
+def take_out_rows(ids: Array | Plan, rows: Array | None, invalid: str) -> tuple[Any, Any, str]:
+    """Return the `ids`, `rows` and `invalid` of the same call, with no rows inside a Plan."""
+    product = product_of(ids, rows)
+    if product is None:
+        return ids, rows, invalid
+    kept = Plan._of(Grouping(product.adapter, product.native.kept))
+    return kept, product.adapter.plan_part(product, "rows"), strict(invalid)

@@ -7,7 +7,7 @@ is known on both sides. An array may stand for its Spec, and its data is never r
 from typing import Any
 
 from . import _core
-from ._plan import Plan
+from ._plan import Plan, product_of
 from ._scan import infer_scan as scan
 from ._spec import Spec
 
@@ -61,6 +61,8 @@ def segment_reduce(
     out: _Array | None = None,
 ) -> Spec:
     """A `num_segments` of None or -1 is unknown. With `sparse`, the Spec is that of `.values`."""
+    if (product := product_of(ids, rows)) is not None:
+        rows = Spec(product.shape, "int64")
     options = (axis, rows, weights, fill, dtype, invalid, sparse, out)
     return _apply_to_segments("segment_reduce", x, ids, num_segments, reduce, *options)
 

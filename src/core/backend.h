@@ -17,7 +17,9 @@ struct Fold {
   Combine combine = Combine::Sum;
   DType accumulator = DType::Float32;  ///< From accumulator_for.
   Tensor values;                       ///< (outer, length, inner), of any type but float8.
-  Tensor rows;     ///< Optional vector of any integer type; in range wherever a position is kept.
+  Tensor rows;  ///< Optional vector of any integer type; in range wherever a position is kept.
+  /// Optional, only with Groups: the same rows in the groups' order, as a contiguous Int32 vector.
+  Tensor grouped_rows;
   Tensor weights;  ///< Optional (positions, heads), contiguous accumulators; heads divides inner.
   Term term = Term::Value;  ///< Any other comes without weights.
   /// Contiguous and shaped like `out`, if the term or finish takes it. Values convert to its type,
@@ -84,6 +86,8 @@ class Backend {
   virtual void drop_with_rows(const Tensor& keys, const Ids& rows) const = 0;
 
   virtual Groups group(const Ids& ids, GroupLayout layout) const = 0;
+  /// Whether this fold and a second one of the same values do best to share their groups.
+  virtual bool shares_groups(const Fold& /*fold*/, const Ids& /*ids*/) const { return true; }
   /// Every form of the keys gives the same bits.
   virtual void fold(const Fold& fold, Keys keys) const = 0;
   virtual void assign(const Assign& assign, Keys keys) const = 0;

@@ -26,12 +26,12 @@ class CpuBackend final : public Backend {
   Groups group(const Ids& ids, GroupLayout layout) const override {
     return cpu::group(ids, layout);
   }
+  bool shares_groups(const Fold& fold, const Ids& ids) const override {
+    return cpu::shares_groups(fold, ids);
+  }
   void fold(const Fold& fold, Keys keys) const override { cpu::fold(fold, keys); }
   void assign(const Assign& assign, Keys keys) const override { cpu::assign(assign, keys); }
-  void count(Keys keys, const Tensor& out) const override {
-    if (const Groups* groups = keys.as<Groups>()) return group_sizes(*groups, out, true);
-    cpu::count(ids_of(keys, out.size()), out, true);
-  }
+  void count(Keys keys, const Tensor& out) const override { cpu::count(keys, out, true); }
   void gather(const Tensor& data, Keys keys, const Tensor& out) const override {
     cpu::gather(data, keys, out);
   }

@@ -1,8 +1,12 @@
-// Counting: each worker fills a histogram of its own, straight from the ids.
+// Counting. Each worker fills a histogram of its own, unless those would outweigh the ids.
 #include <utility>
 
 #include "cpu/kernels.h"
+#include "cpu/keys/groups.h"
+#include "cpu/keys/partition.h"
 #include "cpu/keys/reader.h"
+#include "cpu/keys/renumber.h"
+#include "cpu/keys/sample.h"
 #include "cpu/rows/convert.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
@@ -105,25 +109,92 @@ void count_dense(const Ids& ids, const Tensor& out) {
 
   const Converter store = converter(dtype_of<Counter>(), out.dtype());
   const int64_t width = itemsize(out.dtype());
-  parallel_ranges(
-      workers_for(bins, tuning::kIdsPerWorker), bins, [&](int, int64_t begin, int64_t end) {
-        for (int64_t first = begin; first < end; first += kKeyTile) {
-          const int64_t size = std::min(kKeyTile, end - first);
-          Counter* totals = histograms.data() + first;
-          for (int64_t other = 1; other < workers * copies; ++other) {
-            for (int64_t bin = 0; bin < size; ++bin) totals[bin] += totals[other * spacing + bin];
-          }
-          store(totals, sizeof(Counter), out.data<std::byte>() + first * width, width, size);
-        }
+  parallel_ranges(workers_for(bins * workers * copies, tuning::kCopiedBytesPerWorker / 4), bins,
+                  [&](int, int64_t begin, int64_t end) {
+                    for (int64_t first = begin; first < end; first += kKeyTile) {
+                      const int64_t size = std::min(kKeyTile, end - first);
+                      Counter* totals = histograms.data() + first;
+                      for (int64_t other = 1; other < workers * copies; ++other) {
+                        for (int64_t bin = 0; bin < size; ++bin)
+                          totals[bin] += totals[other * spacing + bin];
+                      }
+                      store(totals, sizeof(Counter), out.data<std::byte>() + first * width, width,
+                            size);
+                    }
+                  });
+}
+
+/// Makes `out` all zeros, of which at most `keys` will change.
+void clear(const Tensor& out, bool out_is_new, int64_t keys) {
+  const int64_t width = itemsize(out.dtype());
+  return out_is_new && allocates_zeros(out.size() * width) ? expect_writes(out, keys, width)
+                                                           : fill(out, {});
+}
+
+template <class Counter>
+void count_partitioned(const Ids& ids, int workers, Counter* bins) {
+  const KeySample sample(ids, sample_size(ids.values.size(), workers));
+  Partition partition(ids, 0, workers, sample.hot_keys(workers));
+  const int cold = partition.cold_buckets();
+  while (partition.next_round({})) {
+    parallel_tasks(workers, cold, [&](int, int64_t bucket) {
+      partition.for_each_piece(static_cast<int>(bucket), [&](const Partition::Piece piece) {
+        for (int64_t i = 0; i < piece.size; ++i) ++bins[piece.keys[i]];
       });
+    });
+    for (int hot = 0; hot < std::ssize(partition.hot_keys()); ++hot) {
+      bins[partition.hot_keys()[hot]] += static_cast<Counter>(partition.size(cold + hot));
+    }
+  }
+}
+
+bool try_count_renumbered(const Ids& ids, const Tensor& out, bool out_is_new) {
+  const int64_t n = ids.values.size();
+  if (!may_renumber(n, ids.rule.limit) || !KeySample(ids, sample_size(n, 1)).has_few_keys())
+    return false;
+  const std::optional<Renumbered> renumbered = try_renumber(ids);
+  if (!renumbered) return false;
+  const int64_t keys = renumbered->ids.rule.limit;
+  const Tensor counts = allocate({keys}, out.dtype());
+  count(renumbered->ids, counts);
+  clear(out, out_is_new, keys);
+  const Tensor column = out.reshape({1, out.size(), 1});
+  assign({counts.reshape({1, keys, 1}), column, column}, renumbered->keys);
+  return true;
+}
+
+void count_groups(const Groups& groups, const Tensor& out, bool out_is_new) {
+  if (groups.keys.has_storage()) clear(out, out_is_new, groups.count());
+  const int64_t* offsets = groups.offsets.data_as<int64_t>();
+  parallel_ranges(workers_for(groups.count(), tuning::kIdsPerWorker), groups.count(),
+                  [&](int, int64_t begin, int64_t end) {
+                    for (int64_t each = begin; each < end; ++each) {
+                      const int64_t size = offsets[each + 1] - offsets[each];
+                      if (out.dtype() == DType::Int32) {
+                        out.data_as<int32_t>()[key_of(groups, each)] = static_cast<int32_t>(size);
+                      } else {
+                        out.data_as<int64_t>()[key_of(groups, each)] = size;
+                      }
+                    }
+                  });
 }
 
 }  // namespace
 
-void count(const Ids& ids, const Tensor& out, bool out_is_new) {
+void count(Keys keys, const Tensor& out, bool out_is_new) {
+  if (const Groups* groups = keys.as<Groups>()) return count_groups(*groups, out, out_is_new);
+  const Ids ids = backend().ids_of(keys, out.size());
   const int64_t n = ids.values.size();
+  if (try_count_renumbered(ids, out, out_is_new)) return;
   if (ids.rule.limit / tuning::kMostKeysPerId > n + kKeyTile) {
-    return group_sizes(group(ids, GroupLayout::Compact), out, out_is_new);
+    return count_groups(group(ids, GroupLayout::Compact), out, out_is_new);
+  }
+  const int workers = workers_for(n, tuning::kIdsPerWorker);
+  if (workers > tuning::kFewWorkers && ids.rule.limit <= highest<int32_t>() &&
+      workers * ids.rule.limit * tuning::kIdsPerHistogramBin > n) {
+    clear(out, out_is_new, n);
+    return out.dtype() == DType::Int32 ? count_partitioned(ids, workers, out.data_as<int32_t>())
+                                       : count_partitioned(ids, workers, out.data_as<int64_t>());
   }
   return n <= highest<int32_t>() ? count_dense<int32_t>(ids, out) : count_dense<int64_t>(ids, out);
 }

@@ -20,6 +20,9 @@ inline constexpr int64_t kProductsPerWorker = 32 << 10;
 inline constexpr int64_t kPrefixElementsPerWorker = 32 << 10;
 inline constexpr int64_t kScanElementsPerWorker = 128 << 10;
 
+/// A region with so many of OpenMP's threads for each worker lets them sleep; see crew.h.
+inline constexpr int kLeastThreadsPerCrewWorker = 4;
+
 // More tasks balance better; fewer keep two workers from faulting in the same huge page.
 
 inline constexpr int64_t kGroupTasksPerWorker = 8;
@@ -29,11 +32,13 @@ inline constexpr int64_t kWindowTasksPerWorker = 4;
 
 inline constexpr int64_t kFewestIdsToSample = 16 << 10;  ///< On one worker.
 inline constexpr int64_t kIdsPerSampledKey = 128;
-inline constexpr int64_t kLargestSample = 512;
-/// A key is dominant if it has this many times a worker's fair share of the ids...
+inline constexpr int64_t kUsualSample = 512;
+inline constexpr int64_t kSampledKeysPerWorker = 32;
+/// A key is dominant if it has this many times a worker's fair share of the ids.
 inline constexpr double kDominantShares = 1.5;
-/// ...and at least this part of them all.
-inline constexpr double kLeastDominantPart = 0.25;
+/// A key is hot if so many like it make a worker's fair share, and the sample met it this often.
+inline constexpr int64_t kHotKeysPerShare = 4;
+inline constexpr int64_t kLeastHotSamples = 4;
 /// Ids are skewed if this part of the sample repeats another of its keys.
 inline constexpr double kSkewedPart = 0.25;
 
@@ -43,6 +48,8 @@ inline constexpr double kSkewedPart = 0.25;
 inline constexpr int64_t kWidestTableRowBytes = 512;
 /// Up to this size, a table wins even where it misses the caches.
 inline constexpr int64_t kNarrowRowBytes = 64;
+/// Rows, weights and terms take a table passes of their own, which groups make for less.
+inline constexpr int64_t kWidestTermRowBytes = 16;
 /// With more keys for each id, a dense table or list of groups is mostly empty.
 inline constexpr int64_t kMostKeysPerId = 8;
 /// The most bytes for each id in a table that only repeats the result.
@@ -67,6 +74,31 @@ inline constexpr int64_t kIdsPerMergedValueIfDominated = 2;
 inline constexpr double kMostDeferredNarrowRows = 0.5;
 inline constexpr double kMostDeferredWideRows = 0.2;
 
+/// So many workers may each read all ids, or each have a large table. More of them partition.
+inline constexpr int kFewWorkers = 4;
+
+// The partition. A chunk stays in the second-level cache; a round bounds the scratch.
+
+inline constexpr int64_t kChunkBytes = 128 << 10;
+inline constexpr int64_t kRoundBytes = 32 << 20;
+inline constexpr int kBucketsPerWorker = 2;
+inline constexpr int kLeastBuckets = 32;
+
+// Renumbering, where a table for all keys would be large and the sample meets few.
+
+inline constexpr int64_t kFewestKeysToRenumber = 64 << 10;
+inline constexpr int64_t kMostIdsPerRenumberedKey = 4;
+/// The keys that a sample meets only once stand for those that it does not meet.
+inline constexpr double kMostUnmetPart = 0.5;
+/// The attempt ends at more keys than either of these allows.
+inline constexpr int64_t kMostRenumberedKeys = 8 << 10;
+inline constexpr int64_t kIdsPerNewKey = 64;
+
+// Many short problems along a later axis are folded as one, with the outer axis for its columns.
+
+inline constexpr int64_t kWidestSwappedRowBytes = 16;
+inline constexpr int64_t kLongestSwappedAxis = 64;
+
 // The elementwise loop.
 
 /// Workers that share rows get at least this many columns each, so that they share few lines.
@@ -77,6 +109,9 @@ inline constexpr int64_t kMostDataPerUpdate = 16;
 // Sorting and counting.
 
 inline constexpr int kSinglePassKeyBits = 16;  ///< Up to here, each key is a bucket of its own.
+/// Counters that are each worker's own should be far fewer than the ids, unless workers are few.
+inline constexpr int64_t kIdsPerSortCounter = 16;
+inline constexpr int64_t kIdsPerHistogramBin = 2;
 inline constexpr int64_t kMostBinsToCopy = 1024;
 
 }  // namespace keyfold::cpu::tuning

@@ -1,10 +1,12 @@
 // The one place that knows which back ends exist.
 #include "ops/backends.h"
 
+#include "cpu/bare_reads.h"
 #include "cpu/fold/fold.h"
 #include "cpu/kernels.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/tuning.h"
 #include "cuda/entry.h"
 #include "keyfold/runtime.h"
 #include "ops/call.h"
@@ -42,5 +44,21 @@ void force_strategy(std::string_view name) {
 }
 
 std::string_view last_strategy() { return name(cpu::last_strategy()); }
+
+std::pair<double, double> meter(const std::function<void()>& call) {
+  const cpu::Metered metered = cpu::meter(call);
+  return {metered.work, metered.critical_path};
+}
+
+uint64_t bare_read(std::span<const Tensor> arrays) { return cpu::bare_read(arrays); }
+
+uint64_t bare_gather(const Tensor& matrix, const Tensor& rows) {
+  return cpu::bare_gather(matrix, rows);
+}
+
+void for_host_ranges(int64_t size, const std::function<void(int64_t, int64_t)>& f) {
+  cpu::parallel_ranges(cpu::workers_for(size, cpu::tuning::kIdsPerWorker), size,
+                       [&](int, int64_t begin, int64_t end) { f(begin, end); });
+}
 
 }  // namespace keyfold

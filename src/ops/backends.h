@@ -1,7 +1,10 @@
 // What bindings and tests ask of a back end directly, beside the operators.
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "keyfold/tensor.h"
 
@@ -23,5 +26,15 @@ KEYFOLD_API void force_strategy(std::string_view name);
 
 /// The strategy that did this thread's last fold on the CPU.
 KEYFOLD_API std::string_view last_strategy();
+
+/// For benchmarks: the seconds of work in a call on the CPU, and those on its critical path.
+KEYFOLD_API std::pair<double, double> meter(const std::function<void()>& call);
+
+/// For benchmarks; see cpu/bare_reads.h.
+KEYFOLD_API uint64_t bare_read(std::span<const Tensor> arrays);
+KEYFOLD_API uint64_t bare_gather(const Tensor& matrix, const Tensor& rows);
+
+/// Calls f(begin, end) for parts of [0, size), on the CPU's threads.
+void for_host_ranges(int64_t size, const std::function<void(int64_t, int64_t)>& f);
 
 }  // namespace keyfold

@@ -5,6 +5,7 @@
 #include "core/arrays/layout.h"
 #include "keyfold/cumulative.h"
 #include "ops/call.h"
+#include "ops/planned_rows.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 
@@ -17,9 +18,10 @@ Plan::Plan(const Tensor& ids, std::optional<int64_t> num_segments, const PlanOpt
   SegmentKeys keys(call, given, num_segments, rule_for(options.invalid));
   *this = PlanAccess::make(call.backend().group(keys.ids(), GroupLayout::Kept), keys.num_segments(),
                            ids.shape());
+  if (options.rows) *this = PlanAccess::with_rows(*this, *options.rows, options.invalid);
 }
 
-Plan Plan::from_offsets(const Tensor& offsets) {
+Plan Plan::from_offsets(const Tensor& offsets, const std::optional<Tensor>& rows) {
   const Call call("Plan.from_offsets", "offsets", offsets);
   check_indices("offsets", offsets.spec());
   if (offsets.rank() != 1 || offsets.size() == 0) {
@@ -35,8 +37,9 @@ Plan Plan::from_offsets(const Tensor& offsets) {
     fail<ValueError>("offsets[", fall - first, "] is ", *fall, ", after ", fall[-1],
                      "; offsets must not decrease");
   }
-  return PlanAccess::make({.size = last[-1], .offsets = host.to(offsets.device())}, host.size() - 1,
-                          {last[-1]});
+  const Plan plan = PlanAccess::make({.size = last[-1], .offsets = host.to(offsets.device())},
+                                     host.size() - 1, {last[-1]});
+  return rows ? PlanAccess::with_rows(plan, *rows, Invalid::Raise) : plan;
 }
 
 int64_t Plan::num_segments() const { return state_->num_segments; }
@@ -78,6 +81,12 @@ Tensor Plan::order() const {
 Plan PlanAccess::make(Groups groups, int64_t num_segments, const Shape& shape) {
   return Plan(
       std::make_shared<const Plan::State>(Plan::State{std::move(groups), num_segments, shape}));
+}
+
+Plan PlanAccess::with_rows(const Plan& plan, const Tensor& rows, Invalid invalid) {
+  Plan::State state = *plan.state_;
+  state.rows = std::make_shared<const PlannedRows>(plan, rows, invalid);
+  return Plan(std::make_shared<const Plan::State>(std::move(state)));
 }
 
 Tensor PlanAccess::keys(const Plan& plan) {

@@ -1,10 +1,12 @@
 #include "ops/scatter_mean.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "core/arrays/dtypes.h"
 #include "core/runtime/float_mode.h"
+#include "ops/backends.h"
 #include "ops/call.h"
 
 namespace keyfold {
@@ -16,7 +18,10 @@ Tensor mapped(const Tensor& tensor, F f) {
   using Result = decltype(f(T{}));
   const Tensor from = tensor.to(dtype_of<T>());
   Tensor to = Tensor::empty(from.shape(), dtype_of<Result>());
-  std::transform(from.data_as<T>(), from.data_as<T>() + from.size(), to.data_as<Result>(), f);
+  for_host_ranges(from.size(), [&](int64_t begin, int64_t end) {
+    std::transform(from.data_as<T>() + begin, from.data_as<T>() + end, to.data_as<Result>() + begin,
+                   f);
+  });
   return to;
 }
 
@@ -35,10 +40,13 @@ Tensor integer_mean(const Tensor& data, const Tensor& updates, const ScatterAdd&
   const Tensor high = sum([](T value) { return static_cast<int64_t>(value >> 32); });
   const Tensor low = sum([](T value) { return static_cast<int64_t>(value & 0xffffffff); });
   Tensor mean = Tensor::empty(data.shape(), dtype_of<T>());
-  for (int64_t i = 0; i < mean.size(); ++i) {
-    const __int128 total = (__int128{high.data_as<int64_t>()[i]} << 32) + low.data_as<int64_t>()[i];
-    mean.data_as<T>()[i] = static_cast<T>(total / counts[i] - (total % counts[i] < 0 ? 1 : 0));
-  }
+  for_host_ranges(mean.size(), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const __int128 total =
+          (__int128{high.data_as<int64_t>()[i]} << 32) + low.data_as<int64_t>()[i];
+      mean.data_as<T>()[i] = static_cast<T>(total / counts[i] - (total % counts[i] < 0 ? 1 : 0));
+    }
+  });
   return mean;
 }
 
@@ -49,16 +57,21 @@ Tensor real_mean(const Tensor& data, const Tensor& updates, const ScatterAdd& ad
   constexpr T kScale = 0x1p64;
   const auto shrink = [](T value) { return value / kScale; };
   Tensor mean = add(data.to(dtype_of<T>()), updates.to(dtype_of<T>()));
-  Tensor shrunk;
-  for (int64_t i = 0; i < mean.size(); ++i) {
-    T& value = mean.data_as<T>()[i];
-    if (std::isfinite(value)) {
-      value /= static_cast<T>(counts[i]);
-    } else {
-      if (!shrunk.has_storage()) shrunk = add(mapped<T>(data, shrink), mapped<T>(updates, shrink));
-      value = shrunk.data_as<T>()[i] / static_cast<T>(counts[i]) * kScale;
+  T* values = mean.data_as<T>();
+  std::atomic<bool> all_finite = true;
+  for_host_ranges(mean.size(), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) values[i] /= static_cast<T>(counts[i]);
+    const auto is_finite = [](T value) { return std::isfinite(value); };
+    if (!std::all_of(values + begin, values + end, is_finite)) all_finite = false;
+  });
+  if (all_finite) return mean;
+  const Tensor shrunk = add(mapped<T>(data, shrink), mapped<T>(updates, shrink));
+  for_host_ranges(mean.size(), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (std::isfinite(values[i])) continue;
+      values[i] = shrunk.data_as<T>()[i] / static_cast<T>(counts[i]) * kScale;
     }
-  }
+  });
   return mean;
 }
 

@@ -6,6 +6,7 @@
 #include "core/arrays/layout.h"
 #include "ops/call.h"
 #include "ops/narrowing.h"
+#include "ops/planned_rows.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 #include "ops/segment_rules.h"
@@ -26,7 +27,10 @@ Shape folded_shape(const Tensor& values, const SegmentKeys& keys) {
 /// Runs `fold` into a new tensor of accumulators, for a later fold to use.
 Tensor intermediate(const Backend& backend, SegmentKeys& keys, Fold fold) {
   fold.out = backend.allocate(folded_shape(fold.values, keys), fold.accumulator);
-  backend.fold(fold, keys.groups());
+  fold.out_is_new = true;
+  const Ids* ids = keys.as_they_are().as<Ids>();
+  backend.fold(fold,
+               ids != nullptr && !backend.shares_groups(fold, *ids) ? Keys(*ids) : keys.groups());
   return fold.out;
 }
 
@@ -44,7 +48,7 @@ void lower(const ReductionRule& rule, DType result, const Backend& backend, Segm
   follow(rule, fold);
   fold.accumulator = gives_positions ? result : accumulator_for(values, result, fold.combine);
   if (!rule.center) return;
-  Fold center = {.values = fold.values, .rows = fold.rows};
+  Fold center = {.values = fold.values, .rows = fold.rows, .grouped_rows = fold.grouped_rows};
   follow(rule_of(*rule.center), center);
   center.accumulator =
       gives_positions ? accumulator_for(values, values, center.combine) : fold.accumulator;
@@ -53,7 +57,8 @@ void lower(const ReductionRule& rule, DType result, const Backend& backend, Segm
 
 Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
                       std::optional<int64_t> num_segments, Reduce reduce,
-                      const SegmentOptions& options, const IdRule& rule, const char* ids_argument) {
+                      const SegmentOptions& options, const IdRule& rule, const char* ids_argument,
+                      const PlannedRows* planned = nullptr) {
   call.check("rows", options.rows);
   call.check("weights", options.weights);
   call.check_out(options.out);
@@ -77,7 +82,11 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
                        options.weights ? &*options.weights : &none});
   fold.out = output.target();
   fold.out_is_new = output.is_new();
-  if (options.rows) {
+  if (planned != nullptr) {
+    planned->check_length(fold.values.shape()[1]);
+    fold.rows = arrange(planned->by_position(), {planned->by_position().size()});
+    fold.grouped_rows = planned->grouped();
+  } else if (options.rows) {
     fold.rows = keys.apply_rows(*options.rows, fold.values.shape()[1], options.invalid);
   }
   lower(rule_of(reduce), result.dtype, call.backend(), keys, fold);
@@ -124,8 +133,16 @@ Tensor unsorted(const char* operator_name, const Tensor& x, const SegmentIds& id
 Tensor segment_reduce(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
                       Reduce reduce, const SegmentOptions& options) {
   const Call call("segment_reduce", "x", x);
-  return reduce_by_rule(call, x, ids, num_segments, reduce, options, rule_for(options.invalid),
-                        "ids");
+  const IdRule rule = rule_for(options.invalid);
+  const PlannedRows* planned = planned_rows(ids, options);
+  if (planned == nullptr) {
+    return reduce_by_rule(call, x, ids, num_segments, reduce, options, rule, "ids");
+  }
+  call.check_device("the Plan", planned->kept().device());
+  SegmentOptions with_rows = options;
+  with_rows.rows = planned->by_position();
+  return reduce_by_rule(call, x, planned->kept(), num_segments, reduce, with_rows, rule, "ids",
+                        planned);
 }
 
 Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,

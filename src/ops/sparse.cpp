@@ -5,6 +5,7 @@
 #include "keyfold/scatter.h"
 #include "ops/call.h"
 #include "ops/plan.h"
+#include "ops/planned_rows.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 
@@ -138,6 +139,12 @@ SelectedRows sparse_segment_reduce(const Tensor& x, const SegmentIds& ids,
                                    std::optional<int64_t> num_segments, Reduce reduce,
                                    const SegmentOptions& options) {
   const OperatorName name("segment_reduce");
+  if (const PlannedRows* planned = planned_rows(ids, options)) {
+    SegmentOptions with_rows = options;
+    with_rows.rows = planned->by_position();
+    with_rows.invalid = Invalid::Raise;
+    return sparse_segment_reduce(x, planned->kept(), num_segments, reduce, with_rows);
+  }
   const SelectedKeys selection = select_segments(x, ids, num_segments, reduce, options);
   const Tensor values = segment_reduce(x, selection.plan, {}, reduce, options);
   return SparseAccess::selected_rows(selection.keys, values, selection.limit);

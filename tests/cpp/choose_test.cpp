@@ -63,16 +63,16 @@ std::string_view choice_for(const Workload& workload, const FoldProblem& problem
 // clang-format off
 constexpr Workload kWorkloads[] = {
   //                                ids       width  keys        1        2          16         128 threads
-  {"graph",          Draw::Uniform, 2 * kMi,  64,    128 * kKi, {Serial,  Grouped,   KeyRanges, KeyRanges}},
-  {"graph-skew",     Draw::Zipf,    2 * kMi,  64,    128 * kKi, {Serial,  Shares,    KeyRanges, KeyRanges}},
+  {"graph",          Draw::Uniform, 2 * kMi,  64,    128 * kKi, {Serial,  Grouped,   Grouped,   Grouped}},
+  {"graph-skew",     Draw::Zipf,    2 * kMi,  64,    128 * kKi, {Serial,  Shares,    Grouped,   Grouped}},
   {"pool",           Draw::Sorted,  2 * kMi,  64,    64,        {Grouped, Grouped,   Grouped,   Grouped}},
   {"embed",          Draw::Zipf,    64 * kKi, 1024,  50257,     {Grouped, Grouped,   Grouped,   Grouped}},
   {"small",          Draw::Uniform, 10556,    64,    2708,      {Serial,  Grouped,   Grouped,   Grouped}},
-  {"scalar",         Draw::Uniform, 16 * kMi, 1,     kMi,       {Serial,  KeyRanges, KeyRanges, KeyRanges}},
-  {"scalar-skew",    Draw::Zipf,    16 * kMi, 1,     kMi,       {Serial,  KeyRanges, KeyRanges, KeyRanges}},
-  {"scalar-few",     Draw::Uniform, 16 * kMi, 1,     256,       {Serial,  Shares,    Shares,    KeyRanges}},
+  {"scalar",         Draw::Uniform, 16 * kMi, 1,     kMi,       {Serial,  KeyRanges, Partition, Partition}},
+  {"scalar-skew",    Draw::Zipf,    16 * kMi, 1,     kMi,       {Serial,  KeyRanges, Partition, Partition}},
+  {"scalar-few",     Draw::Uniform, 16 * kMi, 1,     256,       {Serial,  Shares,    Shares,    Partition}},
   {"short runs",     Draw::Sorted,  4 * kMi,  1,     kMi,       {Windows, Windows,   Windows,   Windows}},
-  {"scalar maximum", Draw::Uniform, 16 * kMi, 1,     kMi,       {Serial,  Merge,     KeyRanges, KeyRanges}, false},
+  {"scalar maximum", Draw::Uniform, 16 * kMi, 1,     kMi,       {Serial,  Merge,     Partition, Partition}, false},
 };
 // clang-format on
 
@@ -89,9 +89,10 @@ TEST(ChooseFold, StandardWorkloads) {
 }
 
 TEST(ChooseFold, WideRowsTakeATableOnlyIfItFitsTheCaches) {
-  const FoldProblem problem = problem_of(kGraph);
-  EXPECT_EQ(choice_for(kGraph, problem, {.threads = 16, .l3_bytes = 32 * kMi}), "key ranges");
-  EXPECT_EQ(choice_for(kGraph, problem, {.threads = 16, .l3_bytes = 8 * kMi}), "grouped");
+  const Workload small = {.draw = Draw::Uniform, .ids = kMi, .width = 64, .keys = 16 * kKi};
+  const FoldProblem problem = problem_of(small);
+  EXPECT_EQ(choice_for(small, problem, {.threads = 2, .l3_bytes = 32 * kMi}), "key ranges");
+  EXPECT_EQ(choice_for(small, problem, {.threads = 2, .l3_bytes = 2 * kMi}), "grouped");
 }
 
 TEST(ChooseFold, WideRowsUseAPlansGroups) {

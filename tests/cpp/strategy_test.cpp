@@ -98,12 +98,12 @@ class Strategies : public testing::Test {
     }
   }
 
-  template <class Run>
+  template <class T, class Run>
   static void expect(Strategy strategy, const std::vector<int>& counts,
-                     const std::vector<float>& expected, Run run) {
+                     const std::vector<T>& expected, Run run) {
     force_strategy(strategy);
     on_workers(counts, [&] {
-      ASSERT_EQ(run().template to_vector<float>(), expected);
+      ASSERT_EQ(run().template to_vector<T>(), expected);
       ASSERT_EQ(name(last_strategy()), name(strategy));
     });
   }
@@ -164,6 +164,31 @@ TEST_F(Strategies, Shares) {
 
 TEST_F(Strategies, KeyRanges) {
   check(Strategy::KeyRanges, {Reduce::Sum, Reduce::Mean, Reduce::Max}, Order::Skewed);
+}
+
+TEST_F(Strategies, Partition) {
+  check(Strategy::Partition, {Reduce::Sum, Reduce::Mean, Reduce::Max}, Order::Skewed);
+  check(Strategy::Partition, {Reduce::Sum}, Order::Sorted);
+}
+
+TEST_F(Strategies, Renumbered) {
+  check(Strategy::Renumbered, {Reduce::Sum, Reduce::Mean, Reduce::Max}, Order::Skewed);
+}
+
+TEST_F(Strategies, Matches) {
+  for (const int64_t width : {1, 3}) {
+    Input input(2500, width, 300, Order::Skewed);
+    for (float& value : input.values) value = std::round(8 * value);  // The first of a tie wins.
+    std::vector<int64_t> expected(input.keys * width, -1);
+    for (int64_t i = 0; i < input.n * width; ++i) {
+      int64_t& best = expected[input.ids[i / width] * width + i % width];
+      const float value = input.values[i] += 0.0F;  // No negative zero.
+      if (best < 0 || input.values[best * width + i % width] < value) best = i / width;
+    }
+    const Tensor x = Tensor::of(input.values, Shape{input.n, width});
+    expect(Strategy::Matches, every_worker_count(), expected,
+           [&] { return segment_reduce(x, Tensor::of(input.ids), input.keys, Reduce::ArgMax); });
+  }
 }
 
 TEST_F(Strategies, Elementwise) {

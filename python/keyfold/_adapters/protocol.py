@@ -95,8 +95,11 @@ class Adapter:
     def plan_from_offsets(self, offsets: Array) -> "Grouping":
         return Grouping(self, _core.plan_from_offsets(offsets))
 
+    def plan_rows(self, grouping: "Grouping", rows: Array, invalid: str) -> "Grouping":
+        return Grouping(self, grouping.native.with_rows(rows, invalid))
+
     def plan_part(self, grouping: "Grouping", name: str) -> Array:
-        """Return its "counts", "offsets", "order" or "keys"."""
+        """Return its "counts", "offsets", "order", "keys" or "rows"."""
         return self.read_part(grouping.native, name)
 
     def read_part(self, native: Any, name: str) -> Array:

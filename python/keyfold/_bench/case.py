@@ -61,5 +61,5 @@ class Case:
     """Judges a result against something that keyfold did not compute."""
     extras: Mapping[str, Call] = field(default_factory=dict)
     """Checked and timed but not raced: a planned call, a reference loop."""
-    bytes_moved: int | None = None
-    """What must be read and written at least; it gives the floor."""
+    floor: Call | None = None
+    """A bare loop that only reads what the job must read."""

@@ -2,18 +2,18 @@
 
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from .._runtime import get_num_threads
+from . import floors
 from .case import Call, Case
 
 _ROUNDS = 3
 _SHORTEST_SAMPLE = 2e-4
 _SETTLE_SECONDS = 0.02
 _OUTCLASSED = 4
+_FLOOR = "floor"
 
 
 def _samples(call: Call, seconds: float, estimate: float) -> list[float]:
@@ -34,7 +34,8 @@ def time_calls(calls: dict[str, Call], seconds: float) -> dict[str, float]:
     best = dict.fromkeys(calls, _SHORTEST_SAMPLE)
     for turn in range(_ROUNDS):
         for name, call in calls.items():
-            if turn and best[name] > max(seconds, _OUTCLASSED * sorted(best.values())[:2][-1]):
+            runner_up = sorted(best[each] for each in calls if each != _FLOOR)[:2][-1]
+            if turn and best[name] > max(seconds, _OUTCLASSED * runner_up):
                 continue
             time.sleep(_SETTLE_SECONDS)  # The last library's threads may still be spinning.
             if turn:
@@ -53,16 +54,14 @@ def measure_bandwidth(device: str, size: int) -> float:
             raise ValueError("this PyTorch cannot use the GPU; install a build with CUDA")
         on_gpu = torch.ones(size // 4, device="cuda")
         return size / time_calls({"read": lambda: on_gpu.sum().item()}, 0.2)["read"]
-    threads = get_num_threads()
-    parts = np.array_split(np.ones(size // 4, np.int32), threads)
-    with ThreadPoolExecutor(threads) as pool:
-        return size / time_calls({"read": lambda: list(pool.map(np.max, parts))}, 0.2)["read"]
+    return size / time_calls({"read": floors.streamed(np.ones(size, np.uint8))}, 0.2)["read"]
 
 
-def run_case(case: Case, seconds: float, bandwidth: float) -> dict[str, Any]:
+def run_case(case: Case, seconds: float) -> dict[str, Any]:
     calls = {"keyfold": case.keyfold, **case.peers, **case.extras}
     wrong = [name for name, call in calls.items() if not case.check(call())]
-    times = time_calls({name: call for name, call in calls.items() if name not in wrong}, seconds)
+    right = {name: call for name, call in calls.items() if name not in wrong}
+    times = time_calls(right | ({_FLOOR: case.floor} if case.floor else {}), seconds)
     peers = {name: times[name] for name in case.peers if name in times}
     fastest = min(peers, key=peers.__getitem__, default=None)
     return {
@@ -74,5 +73,5 @@ def run_case(case: Case, seconds: float, bandwidth: float) -> dict[str, Any]:
         "wrong": wrong,
         "fastest": fastest,
         "ratio": peers[fastest] / times["keyfold"] if fastest and "keyfold" in times else None,
-        "floor": case.bytes_moved / bandwidth if case.bytes_moved else None,
+        "floor": times.get(_FLOOR),
     }

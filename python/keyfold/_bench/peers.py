@@ -52,6 +52,22 @@ def as_torch(x: np.ndarray) -> Any:
     return torch.from_numpy(x)
 
 
+def _sorted_bags(values: Any, index: Any, segments: int, reduce: str) -> dict[str, Call]:
+    """Return what an expert calls who knows that the ids are in order."""
+    import torch
+
+    if not bool((index[1:] >= index[:-1]).all()):
+        return {}
+    table, shape = values.reshape(len(index), -1), (segments, *values.shape[1:])
+    positions, keys = torch.arange(len(index), dtype=torch.int32), torch.arange(segments)
+
+    def pool() -> Any:
+        starts = torch.searchsorted(index, keys, out_int32=True)
+        return torch.nn.functional.embedding_bag(positions, table, starts, mode=reduce).view(shape)
+
+    return {"torch embedding_bag": pool}
+
+
 def _torch_reductions(
     x: np.ndarray, ids: np.ndarray, segments: int, reduce: str
 ) -> dict[str, Call]:
@@ -60,13 +76,14 @@ def _torch_reductions(
     values, index = as_torch(x), torch.from_numpy(ids)
     expanded = index.view(-1, *[1] * (x.ndim - 1)).expand_as(values)
     zeros = functools.partial(torch.zeros, (segments, *x.shape[1:]), dtype=values.dtype)
+    bags = _sorted_bags(values, index, segments, reduce)
     if reduce == "sum":
-        return {
+        return bags | {
             "torch index_add": lambda: zeros().index_add_(0, index, values),
             "torch scatter_add": lambda: zeros().scatter_add_(0, expanded, values),
         }
     name = "amax" if reduce == "max" else reduce
-    return {
+    return bags | {
         "torch scatter_reduce": lambda: zeros().scatter_reduce_(
             0, expanded, values, name, include_self=False
         )

@@ -1,11 +1,13 @@
 """Running suites."""
 
+import functools
 import importlib
 import importlib.metadata
+import os
 import pkgutil
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -46,22 +48,35 @@ def _describe_machine(config: Config) -> dict[str, Any]:
     return {
         "processor": facts["cuda"]["devices"][0] if config.device == "cuda" else cpu,
         "threads": facts["num_threads"],
+        "cores": len(os.sched_getaffinity(0)),
         "isa": facts["isa"],
         "bandwidth": measure_bandwidth(config.device, max(config.scaled(_BANDWIDTH_BYTES), 4096)),
         "versions": {"keyfold": facts["version"], **versions},
     }
 
 
-def run_suites(names: Sequence[str] | None, config: Config, seconds: float) -> Report:
+def new_report(config: Config) -> Report:
+    machine = _describe_machine(config)
+    return {"device": config.device, "scale": config.scale, "machine": machine, "results": []}
+
+
+def run_suites(
+    names: Sequence[str] | None, config: Config, seconds: float, report: Report
+) -> Iterator[None]:
+    """Add each result to `report`, and yield after each."""
     from tqdm import tqdm
 
-    machine = _describe_machine(config)
     if installed("torch"):
-        importlib.import_module("torch").set_num_threads(machine["threads"])
-    results = []
-    for suite in tqdm(_load_suites(names, config.device), unit="suite", disable=None, leave=False):
-        for case in (bar := tqdm(suite.cases(config), unit=" cases", disable=None, leave=False)):
+        importlib.import_module("torch").set_num_threads(report["machine"]["threads"])
+    progress = functools.partial(tqdm, disable=None, leave=False)
+    for suite in progress(_load_suites(names, config.device), unit="suite"):
+        if hasattr(suite, "measurements"):
+            for result in progress(suite.measurements(config), unit=" cases"):
+                report.setdefault("scaling", []).append(result)
+                yield
+            continue
+        for case in (bar := progress(suite.cases(config), unit=" cases")):
             bar.set_description(case.name)
-            results.append(run_case(case, seconds, machine["bandwidth"]))
+            report["results"].append(run_case(case, seconds))
             del case  # Its arrays go before the next case's are made.
-    return {"device": config.device, "scale": config.scale, "machine": machine, "results": results}
+            yield

@@ -7,6 +7,8 @@ import numpy as np
 KI = 1 << 10
 MI = 1 << 20
 ZIPF_EXPONENT = 1.1
+HOT_PART = 0.9
+"""Of "hot" ids, one key has this part, and the rest are uniform."""
 
 
 class Workload(NamedTuple):
@@ -39,10 +41,13 @@ COUNTS = (
 
 
 def make_ids(distribution: str, n: int, segments: int, seed: int = 0) -> np.ndarray:
-    """Return int64 ids that are "uniform", "sorted", or "zipf" over shuffled keys."""
+    """Return int64 ids that are "uniform", "sorted", "zipf" over shuffled keys, or "hot"."""
     rng = np.random.default_rng(seed)
     if distribution == "uniform":
         return rng.integers(0, segments, n)
+    if distribution == "hot":
+        hot_key = rng.integers(segments)
+        return np.where(rng.random(n) < HOT_PART, hot_key, rng.integers(0, segments, n))
     odds = np.ones(segments)
     if distribution == "zipf":
         odds = rng.permutation(np.arange(1.0, segments + 1) ** -ZIPF_EXPONENT)

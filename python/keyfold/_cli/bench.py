@@ -1,13 +1,14 @@
 """keyfold bench: time keyfold beside the other libraries that are installed."""
 
 import argparse
+import functools
 import json
 import math
 from pathlib import Path
 
-from .._bench import report
+from .._bench import charts, page, report
 from .._bench.case import Config
-from .._bench.run import run_suites, suite_names
+from .._bench.run import new_report, run_suites, suite_names
 from .._runtime import set_num_threads
 
 
@@ -32,7 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=positive, default=0.5, help="time for each contender (default: 0.5)")
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios, as .svg or .png")
-    add("--load", type=Path, metavar="FILE", help="show saved results in place of a new run")
+    add(
+        "--load",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="show saved results in place of a new run; a later file's replace an earlier one's",
+    )
+    add("--page", type=Path, metavar="FILE", help="rewrite a Markdown page's figures and charts")
 
 
 def _load(path: Path) -> report.Report:
@@ -44,19 +52,40 @@ def _load(path: Path) -> report.Report:
     return results
 
 
+def _save(results: report.Report, path: Path | None) -> None:
+    if path:
+        path.write_text(json.dumps(results, indent=1) + "\n")
+
+
+def _measure(args: argparse.Namespace) -> report.Report:
+    config = Config(args.device, args.scale, tuple(args.workloads))
+    results = new_report(config)
+    try:
+        for _ in run_suites(args.suite, config, args.seconds, results):
+            _save(results, args.json)
+    except BaseException:
+        if report.all_results(results):
+            _save(results, args.json)
+            print(report.table(results))
+        raise
+    return results
+
+
 def run(args: argparse.Namespace) -> int:
     for path in filter(None, (args.json, args.chart)):
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+    if args.page:
+        page.read(args.page)  # A long run must not end on a page without its marks.
     if args.threads is not None:
         set_num_threads(args.threads)
-    config = Config(args.device, args.scale, tuple(args.workloads))
-    results = _load(args.load) if args.load else run_suites(args.suite, config, args.seconds)
-    if not results["results"]:
+    results = functools.reduce(report.merge, map(_load, args.load)) if args.load else _measure(args)
+    if not report.all_results(results):
         raise ValueError(f"no workload matches {' '.join(args.workloads)}")
     print(report.table(results))
-    if args.json:
-        args.json.write_text(json.dumps(results, indent=1) + "\n")
+    _save(results, args.json)
     if args.chart:
-        report.draw_chart(results, args.chart)
-    return int(any("keyfold" in result["wrong"] for result in results["results"]))
+        charts.draw_ratios(results["results"], args.chart)
+    if args.page:
+        page.rewrite(args.page, results)
+    return int(any("keyfold" in result["wrong"] for result in report.all_results(results)))

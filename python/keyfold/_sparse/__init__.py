@@ -5,7 +5,7 @@ from typing import Any
 from .. import _core
 from .._adapters import Array
 from .._dispatch import route
-from .._plan import Plan
+from .._plan import Plan, take_out_rows
 from .formats import COO, CSR, SelectedRows
 from .parts import as_plan, indices_like
 
@@ -25,6 +25,7 @@ def segment_reduce(
     invalid: str,
     out: Array | None,
 ) -> SelectedRows:
+    ids, rows, invalid = take_out_rows(ids, rows, invalid)
     options = (reduce, axis, rows, weights, fill, dtype, invalid, out)
     plan, keys, height = _core.sparse.select(x, ids, num_segments, *options)
     values = route(x, weights).segment_reduce(x, as_plan(plan, x), None, *options)

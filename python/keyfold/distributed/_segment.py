@@ -12,7 +12,7 @@ from torch.distributed.tensor import DTensor
 
 from .. import _segment
 from .._arrays import flag
-from .._plan import Plan
+from .._plan import Plan, product_of, take_out_rows
 from .._reductions import REDUCTIONS
 from ..torch._indices import check_integers, extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
@@ -55,6 +55,9 @@ def segment_reduce(
     ranks = Ranks("segment_reduce", x, mesh)
     try:
         replicate = flag(replicate, "segment_reduce", "replicate")
+        if product_of(ids, rows) is not None:
+            ids, rows, invalid = take_out_rows(ids, rows, invalid)
+            rows = torch.from_dlpack(rows).to(ranks.device)
         shard = _read_shard(ranks, x, ids, num_segments, rows, weights, invalid)
         empty = _empty_segment(shard, reduce, fill, dtype, invalid)
     except SHARED_ERRORS as problem:

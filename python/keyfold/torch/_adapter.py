@@ -95,9 +95,21 @@ class TorchAdapter(Adapter):
         grouping.stand_ins[plans.OFFSETS] = offsets.clone()
         return grouping
 
+    def plan_rows(self, grouping: Grouping, rows: Array, invalid: str) -> Grouping:
+        products = _ops().products
+        if needs_torch((rows, *grouping.stand_ins.values())):
+            return products.TracedProduct(
+                self, grouping, *_ops().plan_rows(grouping, rows, invalid)
+            )
+        product = super().plan_rows(grouping, rows, invalid)
+        products.tensors_for(product)  # Dynamo could not make them later.
+        return product
+
     def plan_part(self, grouping: Grouping, name: str) -> Tensor:
         if not needs_torch(tuple(grouping.stand_ins.values())):
             return super().plan_part(grouping, name)
+        if name == "rows":
+            return _ops().products.tensors_for(grouping)[1]
         plans = _ops().plans
         keys = plans.keys_for(grouping)
         return keys if name == "keys" else plans.plan_part(keys, grouping.num_segments, name)

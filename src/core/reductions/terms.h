@@ -87,10 +87,16 @@ KEYFOLD_PORTABLE T evaluate(T x, [[maybe_unused]] T center) {
   }
 }
 
-/// The minimum of these is the first position of the extreme; as in NumPy, -0 matches +0.
+/// As in NumPy, -0 matches +0. Where there is a NaN, that is the extreme.
+template <class T>
+KEYFOLD_PORTABLE bool matches_extreme(T x, T extreme) {
+  return (x == extreme) | (x != x);
+}
+
+/// The minimum of these is the first position of the extreme.
 template <class T>
 KEYFOLD_PORTABLE int64_t match_position(T x, T extreme, int64_t position) {
-  return x == extreme || x != x ? position : highest<int64_t>();
+  return matches_extreme(x, extreme) ? position : highest<int64_t>();
 }
 
 /// total / (n - correction), or NaN if that divisor is not positive.

@@ -4,6 +4,7 @@
 
 #include "cpu/fold/table_cells.h"
 #include "cpu/keys/reader.h"
+#include "cpu/keys/renumber.h"
 #include "cpu/tuning.h"
 
 namespace keyfold::cpu {
@@ -30,7 +31,7 @@ bool can_use_table(const FoldProblem& problem) {
 /// Whether the strategy gives the right result. This says nothing of speed.
 bool can_run(Strategy strategy, const FoldProblem& problem, const KeySample& sample) {
   if (has_declined(problem, strategy)) return false;
-  const bool table = can_use_table(problem);
+  const bool table = can_use_table(problem) && !problem.matches;
   const bool can_cut_keys = table && !sample.keys().empty();
   switch (strategy) {
     case Strategy::Grouped: return true;
@@ -39,6 +40,9 @@ bool can_run(Strategy strategy, const FoldProblem& problem, const KeySample& sam
     case Strategy::Merge: return table && !problem.counts;
     case Strategy::Shares: return table && problem.counts && has_short_counts(problem);
     case Strategy::KeyRanges: return can_cut_keys;
+    case Strategy::Partition: return table;
+    case Strategy::Matches: return can_use_table(problem) && problem.matches;
+    case Strategy::Renumbered: return !problem.is_planned && problem.keys <= highest<int32_t>();
     case Strategy::Elementwise: return problem.element_lines > 0;
   }
   return false;
@@ -49,13 +53,8 @@ bool prefers_elements(const FoldProblem& problem) {
          suits_element_loop(problem.element_lines, problem.ids / problem.element_lines);
 }
 
-/// Whether a table may beat groups, before any id has been seen.
-bool suits_table(const FoldProblem& problem, const Machine& machine) {
-  if (!can_use_table(problem) || problem.row_bytes > kWidestTableRowBytes) return false;
-  if (problem.keys > kMostKeysPerId * problem.ids + kKeyTile) return false;
-  return !problem.is_planned ||
-         (problem.row_bytes <= kNarrowRowBytes &&
-          problem.ids * problem.row_bytes >= part_of(machine.l2_bytes, kCachedInputInL2));
+bool suits_renumbering(const FoldProblem& problem) {
+  return can_run(Strategy::Renumbered, problem, {}) && may_renumber(problem.ids, problem.keys);
 }
 
 int table_workers(const FoldProblem& problem, const Machine& machine) {
@@ -78,8 +77,7 @@ FoldChoice with_table(Strategy strategy, int workers, const FoldProblem& problem
 
 /// Whether one key has so many of the values that its owner would be left working alone.
 bool is_dominated(const KeySample& sample, int workers) {
-  return sample.keys().empty() ||
-         sample.has_key_above(std::max(kDominantShares / workers, kLeastDominantPart));
+  return sample.keys().empty() || sample.has_key_above(kDominantShares / workers);
 }
 
 /// For ids in no order, on several workers.
@@ -90,19 +88,24 @@ std::optional<FoldChoice> choose_split(const FoldProblem& problem, const KeySamp
   };
   const int64_t ids = problem.ids;
   const int64_t later_cells = problem.keys * (workers - 1);
+  const bool are_few = workers <= kFewWorkers;
   const bool dominated = is_dominated(sample, workers);
-  const int64_t ids_per_merged = dominated ? kIdsPerMergedValueIfDominated : kIdsPerExtraValue;
+  const int64_t ids_per_merged =
+      dominated && are_few ? kIdsPerMergedValueIfDominated : kIdsPerExtraValue;
   if (can_run(Strategy::Merge, problem, sample) && later_cells * ids_per_merged <= ids) {
     return use(Strategy::Merge);
   }
   const bool can_share = can_run(Strategy::Shares, problem, sample);
   if (can_share && later_cells * kBlock * kIdsPerExtraValue <= ids) return use(Strategy::Shares);
 
+  const bool is_narrow = problem.row_bytes <= kNarrowRowBytes;
+  const auto otherwise = is_narrow ? std::optional(use(Strategy::Partition)) : std::nullopt;
+  if (!are_few) return otherwise;
+
   const int64_t cached_bytes =
       std::min(workers * kMostCachedBytesPerWorker, workers * machine.l2_bytes + machine.l3_bytes);
   const bool reuses_cells =
       problem.keys * problem.row_bytes <= cached_bytes && problem.keys * kIdsPerReusedCell <= ids;
-  const bool is_narrow = problem.row_bytes <= kNarrowRowBytes;
   if (!dominated && (is_narrow || reuses_cells)) return use(Strategy::KeyRanges);
 
   // Skewed ids defer little, since most belong to keys that soon fill a block. Filling and copying
@@ -110,7 +113,7 @@ std::optional<FoldChoice> choose_split(const FoldProblem& problem, const KeySamp
   if (!can_share || sample.repeated_part() <= kSkewedPart ||
       later_cells * kIdsPerExtraValue > ids ||
       !(is_narrow || reuses_cells || problem.folds_in_place)) {
-    return std::nullopt;
+    return otherwise;
   }
   FoldChoice choice = use(Strategy::Shares);
   choice.most_deferred = part_of(ids, is_narrow ? kMostDeferredNarrowRows : kMostDeferredWideRows);
@@ -119,15 +122,26 @@ std::optional<FoldChoice> choose_split(const FoldProblem& problem, const KeySamp
 
 }  // namespace
 
+bool suits_table(const FoldProblem& problem, const Machine& machine) {
+  if (!can_use_table(problem) || problem.row_bytes > kWidestTableRowBytes) return false;
+  if (problem.has_terms && problem.row_bytes > kWidestTermRowBytes) return false;
+  if (problem.keys > kMostKeysPerId * problem.ids + kKeyTile) return false;
+  return !problem.is_planned ||
+         (problem.row_bytes <= kNarrowRowBytes &&
+          problem.ids * problem.row_bytes >= part_of(machine.l2_bytes, kCachedInputInL2));
+}
+
 int64_t sample_size(const FoldProblem& problem, const Machine& machine) {
-  if (prefers_elements(problem) || !suits_table(problem, machine)) return 0;
-  if (problem.ids < kFewestIdsToSample && table_workers(problem, machine) == 1) return 0;
-  return std::min(problem.ids / kIdsPerSampledKey, kLargestSample);
+  if (prefers_elements(problem)) return 0;
+  if (!suits_table(problem, machine) && !suits_renumbering(problem)) return 0;
+  const int workers = table_workers(problem, machine);
+  return problem.ids < kFewestIdsToSample && workers == 1 ? 0 : sample_size(problem.ids, workers);
 }
 
 FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample,
                        const Machine& machine) {
   if (prefers_elements(problem)) return {Strategy::Elementwise};
+  if (suits_renumbering(problem) && sample.has_few_keys()) return {Strategy::Renumbered};
   if (!suits_table(problem, machine)) return {Strategy::Grouped};
   const int workers = table_workers(problem, machine);
   if (sample.was_in_order()) {
@@ -138,6 +152,7 @@ FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample,
       return with_table(Strategy::Windows, workers, problem, machine);
     }
   }
+  if (problem.matches) return {Strategy::Matches, workers};
   const int64_t spare_bytes = (problem.row_bytes - kWidestJoinedBytes) * problem.keys;
   if (!problem.folds_in_place && spare_bytes > kSpareTableBytesPerId * (problem.ids + kKeyTile)) {
     return {Strategy::Grouped};

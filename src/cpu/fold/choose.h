@@ -11,11 +11,23 @@
 
 namespace keyfold::cpu {
 
-/// All give the same bits. Those from Serial to KeyRanges are in table_strategies.h.
-enum class Strategy : uint8_t { Grouped, Serial, Windows, Merge, Shares, KeyRanges, Elementwise };
+/// All give the same bits. Those from Serial to Partition are in table_strategies.h.
+enum class Strategy : uint8_t {
+  Grouped,
+  Serial,
+  Windows,
+  Merge,
+  Shares,
+  KeyRanges,
+  Partition,
+  Matches,
+  Renumbered,
+  Elementwise
+};
 
-inline constexpr std::array<std::string_view, 7> kStrategyNames = {
-    "grouped", "serial", "windows", "merge", "shares", "key ranges", "elementwise"};
+inline constexpr std::array<std::string_view, 10> kStrategyNames = {
+    "grouped",    "serial",    "windows", "merge",      "shares",
+    "key ranges", "partition", "matches", "renumbered", "elementwise"};
 
 constexpr std::string_view name(Strategy strategy) {
   return kStrategyNames.at(static_cast<size_t>(strategy));
@@ -29,6 +41,8 @@ struct FoldProblem {
   bool fits_table = false;  ///< The ids are at hand, and a kernel of table_cells.h does the job.
   bool counts = true;       ///< That kernel counts each key's values, as the order may need.
   bool averages = false;
+  bool has_terms = false;  ///< There are rows, weights or a Term.
+  bool matches = false;    ///< In place of such a kernel, matches.h does the job.
   bool out_is_new = false;
   bool folds_in_place = false;  ///< The result's rows can serve as the table.
   int64_t element_lines = 0;    ///< As in elements.h; 0 if that loop cannot do the job.
@@ -53,6 +67,9 @@ FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample, cons
 /// That strategy on every thread, whatever it costs, or nothing if it cannot run.
 std::optional<FoldChoice> insist_on(Strategy strategy, const FoldProblem& problem,
                                     const KeySample& sample, const Machine& machine);
+
+/// Whether a table may beat groups, before any id has been seen.
+bool suits_table(const FoldProblem& problem, const Machine& machine);
 
 /// Whether a scatter of `lines` vectors of indices is best done by elements.h.
 bool suits_element_loop(int64_t lines, int64_t length);

@@ -1,11 +1,16 @@
 // The fold's entry: describe the problem, ask choose.h for a strategy, and run it.
 #include "cpu/fold/fold.h"
 
+#include <utility>
+
 #include "core/arrays/layout.h"
 #include "cpu/fold/elements.h"
 #include "cpu/fold/grouped.h"
+#include "cpu/fold/matches.h"
 #include "cpu/fold/table_strategies.h"
+#include "cpu/fold/table_terms.h"
 #include "cpu/kernels.h"
+#include "cpu/keys/renumber.h"
 #include "cpu/tuning.h"
 
 namespace keyfold::cpu {
@@ -27,6 +32,8 @@ class FoldRunner {
                      allocates_zeros(fold.out.size() * itemsize(fold.out.dtype()))),
         problem_(describe()) {}
 
+  const FoldProblem& problem() const { return problem_; }
+
   Strategy run() {
     for (;;) {
       const FoldChoice choice = choose();
@@ -42,20 +49,21 @@ class FoldRunner {
 
   FoldProblem describe() const {
     const Shape& shape = fold_.out.shape();
-    const bool takes_values_as_they_are = !fold_.rows.has_storage() &&
-                                          !fold_.weights.has_storage() &&
-                                          fold_.term == Term::Value && fold_.finish == Finish::None;
-    const bool has_ids = groups_ == nullptr || groups_->position_keys.has_storage();
-    const CellKernel cells =
-        takes_values_as_they_are && has_ids && shape[0] == 1 && fold_.out.size() > 0 ? kernel(false)
-                                                                                     : CellKernel();
+    const bool has_ids = groups_ == nullptr || (groups_->position_keys.has_storage() &&
+                                                !fold_.grouped_rows.has_storage());
+    const bool is_vector =
+        has_ids && shape[0] == 1 && fold_.out.size() > 0 && fold_.values.size() > 0;
+    const bool matches = fold_.term == Term::MatchPosition;
+    const CellKernel cells = is_vector && !matches ? kernel(false) : CellKernel();
     return {.ids = fold_.rows.has_storage() ? fold_.rows.size() : fold_.values.shape()[1],
             .keys = shape[1],
-            .row_bytes = shape[2] * itemsize(fold_.accumulator),
+            .row_bytes = shape[2] * itemsize(matches ? fold_.center.dtype() : fold_.accumulator),
             .is_planned = groups_ != nullptr,
-            .fits_table = cells.run != nullptr,
+            .fits_table = matches ? is_vector : cells.run != nullptr,
             .counts = cells.counts,
             .averages = fold_.averages,
+            .has_terms = !takes_plain_values(fold_),
+            .matches = matches,
             .out_is_new = fold_.out_is_new,
             .folds_in_place = can_fold_in_place(fold_),
             .element_lines = elements_ ? elements_->lines() : 0};
@@ -79,7 +87,7 @@ class FoldRunner {
   FoldChoice choose() {
     const Machine machine = this_machine();
     if (forced) {
-      if (problem_.fits_table) take_sample(std::min(problem_.ids, tuning::kLargestSample));
+      if (problem_.fits_table) take_sample(std::min(problem_.ids, tuning::kUsualSample));
       if (const auto choice = insist_on(*forced, problem_, sample_, machine)) return *choice;
     }
     take_sample(sample_size(problem_, machine));
@@ -96,19 +104,48 @@ class FoldRunner {
       case Strategy::Merge: fold_and_merge(table_fold(choice)); break;
       case Strategy::Shares: return try_shares(table_fold(choice), choice.most_deferred);
       case Strategy::KeyRanges: fold_key_ranges(table_fold(choice), sample_.keys()); break;
+      case Strategy::Partition:
+        fold_partitioned(table_fold(choice), sample_.hot_keys(choice.workers));
+        break;
+      case Strategy::Matches: fold_matches(fold_, ids(), choice.workers); break;
+      case Strategy::Renumbered: return try_renumbered();
       case Strategy::Elementwise: return elements_ && try_fold_elements(*elements_, fold_);
     }
     return true;
   }
 
-  void by_groups() {
-    const bool absent_keys_are_done = fold_.start.has_storage()
-                                          ? same_view(fold_.start, fold_.out)
-                                          : out_is_zero_ && fold_.fill.is_zero();
-    if (absent_keys_are_done && out_is_zero_) {
-      const Shape& shape = fold_.out.shape();
-      expect_writes(fold_.out, shape[0] * problem_.ids, shape[2] * itemsize(fold_.out.dtype()));
+  /// Whether `out` already holds the results of keys that do not occur. At most `keys` do.
+  bool prepare_for(int64_t keys) const {
+    if (fold_.start.has_storage()) return same_view(fold_.start, fold_.out);
+    if (!out_is_zero_ || !fold_.fill.is_zero()) return false;
+    const Shape& shape = fold_.out.shape();
+    expect_writes(fold_.out, shape[0] * keys, shape[2] * itemsize(fold_.out.dtype()));
+    return true;
+  }
+
+  bool try_renumbered() {
+    const std::optional<Renumbered> renumbered = try_renumber(ids());
+    if (!renumbered) return false;
+    const Shape& shape = fold_.out.shape();
+    const Shape small_shape = {shape[0], renumbered->ids.rule.limit, shape[2]};
+    Fold small = fold_;
+    for (Tensor* by_key : {&small.start, &small.center}) {
+      if (!by_key->has_storage()) continue;
+      const Tensor whole = std::exchange(*by_key, allocate(small_shape, by_key->dtype()));
+      gather(whole, renumbered->keys, *by_key);
     }
+    small.out = allocate(small_shape, fold_.out.dtype());
+    small.out_is_new = true;
+    FoldRunner runner(small, renumbered->ids);
+    runner.problem_.declined.set(static_cast<size_t>(Strategy::Renumbered));
+    runner.run();
+    if (!prepare_for(small_shape[1])) write_absent_keys(fold_);
+    assign({small.out, fold_.out, fold_.out}, renumbered->keys);
+    return true;
+  }
+
+  void by_groups() {
+    const bool absent_keys_are_done = prepare_for(problem_.ids);
     if (groups_ != nullptr) return fold_grouped(fold_, *groups_, absent_keys_are_done);
     fold_grouped(fold_, group(ids(), GroupLayout::Any), absent_keys_are_done);
   }
@@ -130,6 +167,12 @@ class FoldRunner {
 }  // namespace
 
 void fold(const Fold& fold, Keys keys) { last = FoldRunner(fold, keys).run(); }
+
+bool shares_groups(const Fold& fold, const Ids& ids) {
+  FoldProblem second = FoldRunner(fold, ids).problem();
+  second.has_terms = true;
+  return !suits_table(second, this_machine()) && !may_renumber(second.ids, second.keys);
+}
 
 void force_strategy(std::optional<Strategy> strategy) { forced = strategy; }
 

@@ -24,15 +24,21 @@ struct Cursor {
 std::vector<int64_t> long_groups(const Groups& groups) {
   constexpr int64_t kStep = 8;
   const int64_t* offsets = groups.offsets.data_as<int64_t>();
-  std::vector<int64_t> found;
-  for (int64_t first = 0; first < groups.count(); first += kStep) {
-    const int64_t last = std::min(first + kStep, groups.count());
-    if (offsets[last] - offsets[first] <= kBlock) continue;
-    for (int64_t group = first; group < last; ++group) {
-      if (offsets[group + 1] - offsets[group] > kBlock) found.push_back(group);
+  const int workers = workers_for(groups.count() / kStep, tuning::kIdsPerWorker);
+  std::vector<std::vector<int64_t>> found(workers);
+  parallel_ranges(workers, groups.count(), [&](int worker, int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += kStep) {
+      const int64_t last = std::min(first + kStep, end);
+      if (offsets[last] - offsets[first] <= kBlock) continue;
+      for (int64_t group = first; group < last; ++group) {
+        if (offsets[group + 1] - offsets[group] > kBlock) found[worker].push_back(group);
+      }
     }
+  });
+  for (int worker = 1; worker < workers; ++worker) {
+    found[0].insert(found[0].end(), found[worker].begin(), found[worker].end());
   }
-  return found;
+  return std::move(found[0]);
 }
 
 Tensor vector_of(const std::vector<int64_t>& values) {
@@ -66,9 +72,7 @@ class Level {
 
   /// Compact groups name only the keys that occur, so the others are written beforehand.
   void fill_absent_keys() const {
-    const Fold& fold = setup_.fold;
-    if (!setup_.groups.keys.has_storage() || skips_absent_) return;
-    return fold.start.has_storage() ? copy(fold.start, fold.out) : fill(fold.out, fold.fill);
+    if (setup_.groups.keys.has_storage() && !skips_absent_) write_absent_keys(setup_.fold);
   }
 
   void run() {
@@ -176,34 +180,38 @@ class Level {
   std::unique_ptr<Level> next_;
 };
 
-Tensor swap_outer_and_inner(const Tensor& tensor) {
-  if (!tensor.has_storage()) return tensor;
-  const Shape& shape = tensor.shape();
-  const Strides& strides = tensor.strides();
-  return tensor.view({shape[2], shape[1], shape[0]}, {strides[2], strides[1], strides[0]});
-}
-
-/// Whether a row's elements lie far apart but a column's side by side, as in Fortran order.
-bool is_column_major(const Fold& fold) {
+/// Whether the outer axis makes the better rows: it is the finer one in memory, or each outer index
+/// has too little work to fill a batch. Or the worse ones: columns lie side by side, as in Fortran.
+bool does_better_swapped(const Fold& fold, const Groups& groups) {
+  if (fold.weights.has_storage() && fold.weights.shape()[1] > 1) return false;
   const Rows values(fold.values);
-  return fold.values.shape()[0] == 1 && std::abs(values.column_stride) > kLineBytes &&
-         std::abs(values.row_stride) == values.item_bytes &&
-         (!fold.weights.has_storage() || fold.weights.shape()[1] == 1);
+  const int64_t outer = fold.values.shape()[0];
+  const int64_t inner = fold.values.shape()[2];
+  if (outer == 1) {
+    return std::abs(values.column_stride) > kLineBytes &&
+           std::abs(values.row_stride) == values.item_bytes;
+  }
+  if (values.outer_stride == values.item_bytes) return inner == 1 || !values.has_packed_columns();
+  return outer > inner && inner * values.item_bytes <= tuning::kWidestSwappedRowBytes &&
+         groups.size <= tuning::kLongestSwappedAxis;
 }
 
 }  // namespace
 
+void write_absent_keys(const Fold& fold) {
+  return fold.start.has_storage() ? copy(fold.start, fold.out) : fill(fold.out, fold.fill);
+}
+
 void fold_grouped(const Fold& fold, const Groups& groups, bool skips_absent) {
   if (fold.out.size() == 0) return;
-  if (is_column_major(fold)) {
-    Fold by_columns = fold;
-    for (Tensor* part :
-         {&by_columns.values, &by_columns.center, &by_columns.start, &by_columns.out}) {
+  std::optional<Fold> swapped;
+  if (does_better_swapped(fold, groups)) {
+    swapped = fold;
+    for (Tensor* part : {&swapped->values, &swapped->center, &swapped->start, &swapped->out}) {
       *part = swap_outer_and_inner(*part);
     }
-    return fold_grouped(by_columns, groups, skips_absent);
   }
-  Level level(fold, groups, skips_absent);
+  Level level(swapped ? *swapped : fold, groups, skips_absent);
   level.fill_absent_keys();
   level.run();
 }

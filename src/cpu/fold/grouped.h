@@ -4,6 +4,9 @@
 
 namespace keyfold::cpu {
 
+/// Gives every key the result of one that does not occur.
+void write_absent_keys(const Fold& fold);
+
 /// With `skips_absent`, the rows of keys that do not occur are left as they are.
 void fold_grouped(const Fold& fold, const Groups& groups, bool skips_absent);
 

@@ -212,17 +212,8 @@ const std::byte* BatchFolder::prepare_terms(int64_t n) {
   if (converts) setup_.load_value(spare_, values.item_bytes, tile_, item_bytes, n * width);
 
   if (fold.weights.has_storage()) {
-    const std::byte* weights = pack_weights(n);
-    if (columns_.depth > 1) {
-      Rows repeated = packed_rows(weights, fold.accumulator, item_bytes, item_bytes);
-      repeated.column_stride = 0;
-      convert_rows(
-          converter(fold.accumulator, fold.accumulator), repeated,
-          packed_rows(operands_, fold.accumulator, item_bytes, columns_.depth * item_bytes),
-          n * columns_.heads, columns_.depth);
-      weights = operands_;
-    }
-    weigh_function(fold.accumulator)(tile_, weights, n * width);
+    weigh_heads(fold.accumulator, tile_, pack_weights(n), n * columns_.heads, columns_.depth,
+                operands_);
   }
   if (fold.term == Term::Value) return tile_;
 

@@ -1,9 +1,13 @@
 #include "cpu/fold/table.h"
 
+#include <utility>
+
 #include "cpu/fold/grouped.h"
 #include "cpu/kernels.h"
 #include "cpu/rows/tile_math.h"
+#include "cpu/runtime/parallel.h"
 #include "cpu/runtime/prefetch.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -31,8 +35,8 @@ void fill_rows(const Rows& out, const int64_t* keys, int64_t n, int64_t width, E
 
 bool can_fold_in_place(const Fold& fold) {
   const Rows out(fold.out);
-  return fold.out_is_new && out.dtype == fold.accumulator && out.has_packed_columns() &&
-         out.row_stride == fold.out.shape()[2] * out.item_bytes;
+  return fold.out_is_new && fold.finish == Finish::None && out.dtype == fold.accumulator &&
+         out.has_packed_columns() && out.row_stride == fold.out.shape()[2] * out.item_bytes;
 }
 
 CellTable::CellTable(const TableFold& job) : CellTable(job, highest<int64_t>()) {}
@@ -118,6 +122,19 @@ void CellTable::log_last_blocks(int64_t first, int64_t last, KeyedRows& log) con
   }
 }
 
+int CellTable::workers() const {
+  return workers_for(limit_ * cells_.row_stride, tuning::kRowBytesPerWorker);
+}
+
+void CellTable::reset_all() const {
+  parallel_ranges(workers(), limit_, [&](int, int64_t first, int64_t last) { reset(first, last); });
+}
+
+void CellTable::finish(const KeyedRows& log) const {
+  fold_blocks(log);
+  parallel_ranges(workers(), limit_, [&](int, int64_t first, int64_t last) { store(first, last); });
+}
+
 void CellTable::fold_blocks(const KeyedRows& log) const {
   if (log.keys.empty()) return;
   const int64_t blocks = std::ssize(log.keys);
@@ -140,15 +157,26 @@ void CellTable::store(int64_t first, int64_t last) const {
   Element unfilled;
   convert(identity_, 0, unfilled.bytes.data(), 0, 1);
   const bool fills =
-      !fold_.start.has_storage() && (fold_.correction != 0 || unfilled.bytes != fold_.fill.bytes);
+      !fold_.start.has_storage() &&
+      (fold_.correction != 0 || fold_.finish != Finish::None || unfilled.bytes != fold_.fill.bytes);
   const int64_t step = std::min(kKeysAtOnce, ceil_div(kMostBytesAtOnce, kernel_.cell_bytes));
   std::array<int64_t, kKeysAtOnce> numbers;
+  const Scratch<std::byte> finished =
+      fold_.finish == Finish::None ? Scratch<std::byte>() : Scratch<std::byte>(step * row_bytes_);
   for (; first < last; first += step) {
     const int64_t n = std::min(step, last - first);
-    const Rows cells = starting_at(cells_, 0, first);
+    Rows cells = starting_at(cells_, 0, first);
     if (fold_.averages) {
       for (int64_t i = 0; i < n; ++i) numbers[i] = std::max<int64_t>(count_in(state(first + i)), 1);
       divide_rows(cells, numbers.data(), fold_.correction, n, width_);
+    }
+    if (fold_.finish != Finish::None) {
+      const Rows packed =
+          packed_rows(finished.data(), cells.dtype, cells.item_bytes, width_ * cells.item_bytes);
+      convert_rows(converter(cells.dtype, cells.dtype), std::exchange(cells, packed), packed, n,
+                   width_);
+      tile_function(fold_.finish, cells.dtype)(cells.data, Rows(fold_.center).at(0, first),
+                                               n * width_);
     }
     if (!in_place_) convert_rows(convert, cells, starting_at(out, 0, first), n, width_);
     if (!fills) continue;

@@ -70,13 +70,17 @@ class CellTable {
   /// Logs the last block of each key in [first, last) that has more than one.
   void log_last_blocks(int64_t first, int64_t last, KeyedRows& log) const;
 
-  /// Replaces the accumulators of the logged keys with the fold of their blocks.
-  void fold_blocks(const KeyedRows& log) const;
-
   /// Writes the results of keys [first, last).
   void store(int64_t first, int64_t last) const;
 
+  /// How many workers a pass over all cells deserves. The next two use them.
+  int workers() const;
+  void reset_all() const;
+  /// Writes all results. Those of the logged keys are the folds of their blocks.
+  void finish(const KeyedRows& log) const;
+
  private:
+  void fold_blocks(const KeyedRows& log) const;
   void lay_out(int64_t rows, bool slotted);
 
   const Fold& fold_;

@@ -17,6 +17,11 @@ constexpr int64_t count_in(CellState state) {
   return state / kOneBlock * kBlock + state % kOneBlock;
 }
 
+/// The state after that many values, at least one.
+constexpr CellState state_after(int64_t count) {
+  return static_cast<CellState>((count - 1) / kBlock * kOneBlock + (count - 1) % kBlock + 1);
+}
+
 /// Up to this size, a row has its state right after it. Wider rows have theirs in an array apart,
 /// so that they can be the rows of the result.
 inline constexpr int64_t kWidestJoinedBytes = 16;

@@ -5,8 +5,6 @@
 namespace keyfold::cpu {
 namespace {
 
-constexpr int64_t kTileBytes = 16 << 10;
-static_assert(kTileBytes >= kKeyTile * kWidestJoinedBytes, "short rows come in whole tiles");
 constexpr uint16_t kOpened = 0xffff;
 
 void aim(Upcoming& upcoming, const std::byte* data, int64_t stride, int64_t first, int64_t n) {
@@ -19,8 +17,7 @@ void aim(Upcoming& upcoming, const std::byte* data, int64_t stride, int64_t firs
 struct alignas(kLineBytes) Feeder::Tile {
   std::array<uint32_t, kKeyTile + kCellsAhead> keys;
   std::array<uint32_t, kKeyTile + kCellsAhead> words;
-  std::array<std::byte, kTileBytes + kLineBytes> values;
-  std::array<std::byte, kTileBytes> unconverted;
+  TermTile values;
 
   Filtered filtered() { return {keys.data(), words.data()}; }
   void end_at(int64_t count) {
@@ -30,35 +27,14 @@ struct alignas(kLineBytes) Feeder::Tile {
 };
 
 Feeder::Feeder(const TableFold& job, CellTable& table)
-    : ids_(job.ids),
+    : fold_(job.fold),
+      ids_(job.ids),
       kernel_(job.kernel),
       table_(table),
       reader_(job.ids),
+      terms_(job.fold, job.kernel.lanes),
       values_(job.fold.values),
-      length_(job.fold.values.shape()[1]),
-      width_(job.fold.values.shape()[2]),
-      packed_(packed_rows(nullptr, job.fold.accumulator, itemsize(job.fold.accumulator),
-                          width_ * itemsize(job.fold.accumulator))),
-      most_copied_(std::min(
-          kKeyTile, kTileBytes / (width_ * std::max(values_.item_bytes, packed_.item_bytes)))) {}
-
-bool Feeder::is_packed(const Rows& source) const {
-  return source.dtype == packed_.dtype && source.has_packed_columns() &&
-         source.row_stride == packed_.row_stride;
-}
-
-const std::byte* Feeder::values_from(int64_t first, int64_t n, Tile& tile) const {
-  // A padded cell reads into the next row, which the last row of all does not have.
-  if (is_packed(values_) && (kernel_.lanes == width_ || first + n < length_)) {
-    return values_.at(0, first);
-  }
-  Rows copy = packed_;
-  copy.data = tile.values.data();
-  convert_rows(converter(values_.dtype, copy.dtype), starting_at(values_, 0, first), copy, n,
-               width_);
-  memset(copy.at(0, n), 0, kLineBytes);
-  return copy.data;
-}
+      length_(job.ids.values.size()) {}
 
 CellBatch Feeder::batch_before(int64_t first, int64_t n) {
   CellBatch batch = table_.batch(this);
@@ -66,13 +42,14 @@ CellBatch Feeder::batch_before(int64_t first, int64_t n) {
   batch.upcoming_ids = batch.upcoming_values = {reinterpret_cast<const std::byte*>(this), 0};
   if (first + n > length_) return batch;
   aim(batch.upcoming_ids, ids_.values.data<std::byte>(), ids_.values.strides()[0], first, n);
+  if (fold_.rows.has_storage()) return batch;
   aim(batch.upcoming_values, values_.data, values_.row_stride, first, n);
   return batch;
 }
 
 void Feeder::feed(int64_t begin, int64_t end) {
   Tile tile;
-  const int64_t step = is_packed(values_) ? kKeyTile : most_copied_;
+  const int64_t step = terms_.most_read();
   for (int64_t first = begin; first < end; first += step) {
     const int64_t n = std::min(step, end - first);
     tile_position_ = first;
@@ -80,7 +57,7 @@ void Feeder::feed(int64_t begin, int64_t end) {
     std::fill_n(&tile.keys[n], kCellsAhead, tile.keys[0]);
     CellBatch batch = batch_before(first + n, n);
     batch.keys = tile.keys.data();
-    batch.values = values_from(first, n, tile);
+    batch.values = terms_.read(first, n, tile.keys.data(), tile.values);
     batch.count = n;
     kernel_.run(batch);
   }
@@ -92,13 +69,14 @@ void Feeder::feed(KeyRange range) {
   const KeyFilter filter_ids = ids_are_keys ? key_filter(ids_.values.dtype()) : nullptr;
   const KeyFilter filter_keys = key_filter(DType::UInt32);
   const auto limit = static_cast<uint32_t>(table_.limit());
-  const bool filters_values = packed_.row_stride == kFilteredRowBytes;
+  const bool filters_values = terms_.row_bytes() == kFilteredRowBytes &&
+                              !fold_.rows.has_storage() && fold_.term == Term::Value;
   Tile tile;
   std::array<uint32_t, kKeyTile> checked;
   for (int64_t first = 0; first < length_; first += kKeyTile) {
     const int64_t n = std::min(kKeyTile, length_ - first);
     Unfiltered from = {ids_.values.data<std::byte>() + first * ids_.values.strides()[0],
-                       filters_values ? values_from(first, n, tile) : nullptr, n};
+                       filters_values ? terms_.read(first, n, nullptr, tile.values) : nullptr, n};
     CellBatch batch = batch_before(first + n, n);
     batch.count = filter_ids != nullptr ? filter_ids(from, limit, range, tile.filtered()) : -1;
     if (batch.count < 0) {
@@ -112,38 +90,70 @@ void Feeder::feed(KeyRange range) {
       batch.values = reinterpret_cast<const std::byte*>(tile.words.data());
       kernel_.run(batch);
     } else {
-      run_filtered(starting_at(values_, 0, first), length_ - first, batch, tile);
+      run_positions(first, batch, tile);
     }
   }
 }
 
-void Feeder::run_filtered(const Rows& source, int64_t length, CellBatch batch, Tile& tile) {
+void Feeder::feed(const Partition& round, int bucket) {
+  Tile tile;
+  const int64_t row_bytes = terms_.row_bytes();
+  CellBatch batch = batch_before(0, 0);
+  batch.keys = tile.keys.data();
+  batch.values = tile.values.terms.data();
+  const auto flush = [&] {
+    std::fill_n(&tile.keys[batch.count], kCellsAhead, tile.keys[0]);
+    memset(&tile.values.terms[batch.count * row_bytes], 0, kLineBytes);
+    kernel_.run(batch);
+    batch.count = 0;
+  };
+  // Pieces are short, and a kernel would fetch the cells of the next bucket past the end of each.
+  round.for_each_piece(bucket, [&](Partition::Piece piece) {
+    while (piece.size > 0) {
+      const int64_t n = std::min(piece.size, terms_.most_copied() - batch.count);
+      std::copy_n(piece.keys, n, &tile.keys[batch.count]);
+      memcpy(&tile.values.terms[batch.count * row_bytes], piece.items, n * row_bytes);
+      piece = {piece.keys + n, piece.items + n * row_bytes, piece.size - n};
+      if ((batch.count += n) == terms_.most_copied()) flush();
+    }
+  });
+  if (batch.count > 0) flush();
+}
+
+template <class Pick>
+void Feeder::run_copied(CellBatch batch, Tile& tile, Pick pick) {
   const int64_t count = batch.count;
-  if (count == 0) return;
   tile.end_at(count);
-  if (is_packed(source) && kernel_.run_picked != nullptr &&
-      (kernel_.lanes == width_ || tile.words[count - 1] + 1 < length)) {
+  for (int64_t first = 0; first < count; first += batch.count) {
+    batch.count = std::min(terms_.most_copied(), count - first);
+    batch.keys = &tile.keys[first];
+    batch.values = pick(&tile.words[first], batch.count, batch.keys);
+    kernel_.run(batch);
+  }
+}
+
+void Feeder::run_positions(int64_t first, const CellBatch& batch, Tile& tile) {
+  if (takes_plain_values(fold_)) {
+    return run_rows(starting_at(values_, 0, first), length_ - first, batch, tile);
+  }
+  run_copied(batch, tile, [&](const uint32_t* picks, int64_t n, const uint32_t* keys) {
+    return terms_.pick(first, picks, n, keys, tile.values);
+  });
+}
+
+void Feeder::run_rows(const Rows& source, int64_t length, CellBatch batch, Tile& tile) {
+  if (batch.count == 0) return;
+  if (terms_.is_packed(source) && kernel_.run_picked != nullptr &&
+      (kernel_.lanes == batch.width || tile.words[batch.count - 1] + 1 < length)) {
+    tile.end_at(batch.count);
     batch.keys = tile.keys.data();
     batch.picks = tile.words.data();
     batch.values = source.data;
     return kernel_.run_picked(batch);
   }
-  const bool converts = source.dtype != packed_.dtype;
-  std::array<int64_t, kKeyTile> offsets;
-  batch.values = tile.values.data();
-  for (int64_t first = 0; first < count; first += most_copied_) {
-    const int64_t n = batch.count = std::min(most_copied_, count - first);
-    for (int64_t i = 0; i < n; ++i) offsets[i] = tile.words[first + i] * source.row_stride;
-    pack_rows(source, source.data, offsets.data(), n, width_,
-              converts ? tile.unconverted.data() : tile.values.data());
-    if (converts) {
-      converter(source.dtype, packed_.dtype)(tile.unconverted.data(), source.item_bytes,
-                                             tile.values.data(), packed_.item_bytes, n * width_);
-    }
-    memset(&tile.values[n * packed_.row_stride], 0, kLineBytes);
-    batch.keys = &tile.keys[first];
-    kernel_.run(batch);
-  }
+  run_copied(batch, tile, [&](const uint32_t* picks, int64_t n, const uint32_t*) {
+    return terms_.pick_rows(source, picks, n, tile.values);
+  });
 }
 
 void Feeder::defer_open_blocks(const uint32_t* before) {
@@ -163,7 +173,7 @@ void Feeder::continue_with(const Feeder& next, KeyRange range) {
     CellBatch batch = batch_before(0, 0);
     batch.count = filter({&list.keys[first], &list.rows[first], n},
                          static_cast<uint32_t>(table_.limit()), range, tile.filtered());
-    run_filtered(values_, length_, batch, tile);
+    run_positions(0, batch, tile);
   }
   for (const uint32_t key : next.opened_) {
     if (!range.contains(key)) continue;
@@ -185,7 +195,7 @@ void Feeder::merge(const CellTable& other, KeyRange range) {
       tile.keys[batch.count] = tile.words[batch.count] = key;
       batch.count += other.state(key);
     }
-    run_filtered(other.cells(), other.limit(), batch, tile);
+    run_rows(other.cells(), other.limit(), batch, tile);
   }
 }
 

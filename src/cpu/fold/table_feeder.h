@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cpu/fold/table.h"
+#include "cpu/fold/table_terms.h"
 #include "cpu/keys/filter.h"
+#include "cpu/keys/partition.h"
 #include "cpu/keys/reader.h"
 
 namespace keyfold::cpu {
@@ -21,6 +23,8 @@ class alignas(128) Feeder final : public FullCellHandler {
   void feed(int64_t begin, int64_t end);
   /// Takes all positions whose keys lie in `range`.
   void feed(KeyRange range);
+  /// Takes one bucket of a round, whose items are terms.
+  void feed(const Partition& round, int bucket);
 
   /// For a share of the input that has `before[key]` values ahead of it. Values of a key's first
   /// block, or of one that an earlier share began, are deferred. The rest start in step.
@@ -40,23 +44,26 @@ class alignas(128) Feeder final : public FullCellHandler {
  private:
   struct Tile;
 
-  bool is_packed(const Rows& source) const;
-  /// Accumulators for n positions from `first` on: the values themselves, or a copy in the tile.
-  const std::byte* values_from(int64_t first, int64_t n, Tile& tile) const;
   /// A batch that fetches the n positions from `first` on, if there are that many.
   CellBatch batch_before(int64_t first, int64_t n);
-  /// Runs a batch whose keys and row numbers are in the tile. The numbers ascend, below `length`.
-  void run_filtered(const Rows& source, int64_t length, CellBatch batch, Tile& tile);
 
+  // These run a batch whose keys are in the tile, with ascending numbers as their words.
+
+  /// The numbers are positions, counted from `first`.
+  void run_positions(int64_t first, const CellBatch& batch, Tile& tile);
+  /// The numbers are rows of `source`, below `length`.
+  void run_rows(const Rows& source, int64_t length, CellBatch batch, Tile& tile);
+  template <class Pick>
+  void run_copied(CellBatch batch, Tile& tile, Pick pick);
+
+  const Fold& fold_;
   const Ids& ids_;
   const CellKernel& kernel_;
   CellTable& table_;
   KeyReader<uint32_t> reader_;
+  TermReader terms_;
   Rows values_;
   int64_t length_;
-  int64_t width_;
-  Rows packed_;          ///< How kernels expect their values; it has no data.
-  int64_t most_copied_;  ///< So many rows fit in a tile.
   int64_t tile_position_ = 0;
   KeyedRows log_;
   std::vector<uint16_t> to_defer_;

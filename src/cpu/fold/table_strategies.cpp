@@ -17,16 +17,6 @@ namespace {
 constexpr int64_t kKeyAlignment = 16;
 constexpr int64_t kDeferredSampleSize = 256;
 
-int workers_for_table(const CellTable& table) {
-  return workers_for(table.limit() * table.cells().row_stride, tuning::kRowBytesPerWorker);
-}
-
-void finish(const CellTable& table, const KeyedRows& log) {
-  table.fold_blocks(log);
-  parallel_ranges(workers_for_table(table), table.limit(),
-                  [&](int, int64_t first, int64_t last) { table.store(first, last); });
-}
-
 /// Calls feed(feeder, range) for ranges of keys that are cut where the sample is, and finishes the
 /// table. `log` holds the blocks that it has closed so far.
 template <class Feed>
@@ -49,7 +39,7 @@ void finish_by_ranges(const TableFold& job, CellTable& table, KeyedRows& log, in
     logs[worker] = std::move(feeder.log());
   });
   for (const KeyedRows& each : logs) log.append(each);
-  finish(table, log);
+  table.finish(log);
 }
 
 /// The first position whose key is at least `key`, if the ids are in order. Either way, a larger
@@ -116,7 +106,7 @@ void fold_serially(const TableFold& job) {
   Feeder feeder(job, table);
   feeder.feed(0, job.ids.values.size());
   if (!feeder.log().keys.empty()) table.log_last_blocks(0, table.limit(), feeder.log());
-  finish(table, feeder.log());
+  table.finish(feeder.log());
 }
 
 bool try_windows(const TableFold& job, std::span<const uint32_t> sorted_sample, int64_t keys) {
@@ -126,9 +116,13 @@ bool try_windows(const TableFold& job, std::span<const uint32_t> sorted_sample, 
   std::atomic<bool> in_order = true;
   const auto fold_window = [&](int64_t low, int64_t span, int64_t begin, int64_t end) {
     Fold fold = job.fold;
-    fold.values = narrow(fold.values, 1, begin, end - begin);
-    fold.out = narrow(fold.out, 1, low, span);
-    if (fold.start.has_storage()) fold.start = narrow(fold.start, 1, low, span);
+    if (!fold.rows.has_storage()) fold.values = narrow(fold.values, 1, begin, end - begin);
+    for (Tensor* by_position : {&fold.rows, &fold.weights}) {
+      if (by_position->has_storage()) *by_position = narrow(*by_position, 0, begin, end - begin);
+    }
+    for (Tensor* by_key : {&fold.out, &fold.start, &fold.center}) {
+      if (by_key->has_storage()) *by_key = narrow(*by_key, 1, low, span);
+    }
     const Ids ids = {narrow(job.ids.values, 0, begin, end - begin),
                      {.limit = span, .low = rule.low + low},
                      {.shape = {end - begin}}};
@@ -168,7 +162,8 @@ void fold_and_merge(const TableFold& job) {
     tables[worker].reset(0, tables[worker].limit(), worker == 0);
     Feeder(job, tables[worker]).feed(begin, end);
   });
-  const int mergers = workers_for_table(tables[0]);
+  const int mergers =
+      workers_for(workers * ids.rule.limit * job.kernel.cell_bytes, tuning::kRowBytesPerWorker);
   parallel_ranges(mergers, ids.rule.limit, [&](int, int64_t first, int64_t last) {
     Feeder feeder(job, tables[0]);
     for (size_t other = 1; other < tables.size(); ++other) {
@@ -191,8 +186,7 @@ bool try_shares(const TableFold& job, int64_t most_deferred) {
   // Only a key with more than a block of values is opened in a later share.
   while (std::ssize(tables) < workers) tables.emplace_back(job, n / kBlock);
   for (CellTable& each : tables) feeders.emplace_back(job, each);
-  parallel_ranges(workers_for_table(table), limit,
-                  [&](int, int64_t first, int64_t last) { table.reset(first, last); });
+  table.reset_all();
   parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
     if (worker > 0) feeders[worker].defer_open_blocks(&before[worker * limit]);
     feeders[worker].feed(begin, end);

@@ -24,4 +24,7 @@ bool try_shares(const TableFold& job, int64_t most_deferred);
 /// Each worker reads all ids and takes one range of keys, cut where the sample is.
 void fold_key_ranges(const TableFold& job, std::span<const uint32_t> sorted_sample);
 
+/// The input is dealt out by key, as in partition.h. All workers share the blocks of `hot_keys`.
+void fold_partitioned(const TableFold& job, std::span<const uint32_t> hot_keys);
+
 }  // namespace keyfold::cpu

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cpu/kernels.h"
+#include "cpu/keys/cursors.h"
 #include "cpu/keys/groups.h"
 #include "cpu/keys/reader.h"
 #include "cpu/rows/convert.h"
@@ -95,8 +96,12 @@ class Sorter {
       : size_(ids.values.size()), dropped_(dropped), keys_(allocate({size_}, kTypeOf<Key>)) {
     const int key_bits = bits_for(dropped);
     const int bucket_bits = bucket_bits_for(size_);
+    const int workers = workers_for(size_, tuning::kIdsPerWorker);
+    const bool has_few_counters =
+        workers <= tuning::kFewWorkers || dropped <= size_ / (workers * tuning::kIdsPerSortCounter);
     const bool single_pass =
-        !compact && (dropped <= 1 << tuning::kSinglePassKeyBits || bucket_bits < 4);
+        !compact &&
+        ((dropped <= 1 << tuning::kSinglePassKeyBits && has_few_counters) || bucket_bits < 4);
     shift_ = single_pass ? 0 : std::max(key_bits - bucket_bits, compact ? 0 : 1);
     buckets_ = (dropped >> shift_) + 1;
     workers_ = workers_for(size_, std::max(tuning::kIdsPerWorker, buckets_ / 2));
@@ -108,14 +113,20 @@ class Sorter {
     const Tensor kept = keeps_keys ? keys_ : Tensor();
     auto* starts = offsets.data_as<int64_t>();
     if (shift_ == 0) {
-      assign_slots(starts);
+      cursors_.assign_slots(0, starts);
       const Tensor order = allocate({size_}, kTypeOf<Word>);
       partition(order.data_as<Word>(), [](Word, Word position) { return position; });
       return {size_, offsets, order, {}, kept};
     }
     partition_entries();
     if (keeps_keys) keys_ = allocate({size_}, kTypeOf<Word>);
-    parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) { place(bucket, starts); });
+    parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) {
+      if (helpers_for(bucket) == 1) place(bucket, starts);
+    });
+    for (int64_t bucket = 0; bucket < buckets_; ++bucket) {
+      if (const int helpers = helpers_for(bucket); helpers > 1)
+        place_together(bucket, helpers, starts);
+    }
     return {size_, offsets, keys_, {}, kept};
   }
 
@@ -155,14 +166,11 @@ class Sorter {
     Word position;
   };
 
-  Word* cursors(int worker) const { return cursors_.data() + worker * (buckets_ + 16); }
-
   void count_buckets(const Ids& ids) {
     const KeyReader<Key> reader(ids, static_cast<Key>(dropped_));
-    cursors_ = Scratch<Word>(workers_ * (buckets_ + 16));
+    cursors_ = Cursors<Word>(workers_, buckets_);
     parallel_ranges(workers_, size_, [&, shift = shift_](int worker, int64_t begin, int64_t end) {
-      Word* counts = cursors(worker);
-      std::fill_n(counts, buckets_, 0);
+      Word* counts = cursors_.cleared(worker);
       for (int64_t first = begin; first < end; first += kKeyTile) {
         const int64_t n = std::min(kKeyTile, end - first);
         Key* keys = keys_.data_as<Key>() + first;
@@ -172,22 +180,11 @@ class Sorter {
     });
   }
 
-  /// Turns each worker's counts into its first slot in each bucket.
-  void assign_slots(int64_t* bucket_starts) {
-    Word next = 0;
-    for (int64_t bucket = 0; bucket < buckets_; ++bucket) {
-      bucket_starts[bucket] = static_cast<int64_t>(next);
-      for (int worker = 0; worker < workers_; ++worker) {
-        next += std::exchange(cursors(worker)[bucket], next);
-      }
-    }
-  }
-
   template <class Item, class Make>
   void partition(Item* items, Make make) {
     parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
       const Key* keys = keys_.data_as<Key>() + begin;
-      Word* slots = cursors(worker);
+      Word* slots = cursors_.of(worker);
       place_by_tiles<Word>(
           end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
           [=](int64_t i, Word slot) {
@@ -200,7 +197,7 @@ class Sorter {
   /// After this the keys live in the entries, and their array is free to become the order.
   void partition_entries() {
     starts_.assign(buckets_ + 1, size_);
-    assign_slots(starts_.data());
+    cursors_.assign_slots(0, starts_.data());
     entries_ = Scratch<Entry>(size_);
     partition(entries_.data(), [](Word key, Word position) { return Entry{key, position}; });
   }
@@ -223,6 +220,35 @@ class Sorter {
     place_by_tiles<Word>(
         end - begin, [=](int64_t i) { return --offsets[end[-1 - i].key]; },
         [=](int64_t i, Word slot) { order[slot] = end[-1 - i].position; });
+  }
+
+  /// A bucket with more than a worker's share of the entries is placed by several.
+  int helpers_for(int64_t bucket) const {
+    const int64_t n = starts_[bucket + 1] - starts_[bucket];
+    if (n <= size_ / workers_) return 1;
+    return workers_for(n, std::max(tuning::kIdsPerWorker, int64_t{4} << shift_));
+  }
+
+  void place_together(int64_t bucket, int helpers, int64_t* offsets) {
+    const Entry* entries = entries_.data() + starts_[bucket];
+    const int64_t n = starts_[bucket + 1] - starts_[bucket];
+    const int64_t low = bucket << shift_;
+    const Cursors<Word> cursors(helpers, std::min((bucket + 1) << shift_, dropped_ + 1) - low);
+    parallel_ranges(helpers, n, [&](int helper, int64_t begin, int64_t end) {
+      Word* counts = cursors.cleared(helper);
+      for (int64_t i = begin; i < end; ++i) ++counts[entries[i].key - low];
+    });
+    cursors.assign_slots(starts_[bucket], offsets + low);
+    parallel_ranges(helpers, n, [&](int helper, int64_t begin, int64_t end) {
+      place_by_tiles<Word>(
+          end - begin,
+          [=, slots = cursors.of(helper)](int64_t i) {
+            return slots[entries[begin + i].key - low]++;
+          },
+          [=, order = keys_.data_as<Word>()](int64_t i, Word slot) {
+            order[slot] = entries[begin + i].position;
+          });
+    });
   }
 
   /// Sorts one bucket's entries, and returns how many different keys it holds.
@@ -298,7 +324,7 @@ class Sorter {
   int shift_ = 0;
   int64_t buckets_ = 0;
   int workers_ = 1;
-  Scratch<Word> cursors_;
+  Cursors<Word> cursors_;
   std::vector<int64_t> starts_;
   Scratch<Entry> entries_;
 };
@@ -327,23 +353,6 @@ Groups group(const Ids& ids, GroupLayout layout) {
   return n <= highest<uint32_t>() && dropped <= highest<int32_t>()
              ? group_as<uint32_t>(ids, dropped, layout)
              : group_as<uint64_t>(ids, dropped, layout);
-}
-
-void group_sizes(const Groups& groups, const Tensor& sizes, bool sizes_are_new) {
-  if (sizes_are_new && allocates_zeros(sizes.size() * itemsize(sizes.dtype()))) {
-    expect_writes(sizes, groups.count(), itemsize(sizes.dtype()));
-  } else if (groups.keys.has_storage()) {
-    fill(sizes, {});
-  }
-  const int64_t* offsets = groups.offsets.data_as<int64_t>();
-  for (int64_t each = 0; each < groups.count(); ++each) {
-    const int64_t size = offsets[each + 1] - offsets[each];
-    if (sizes.dtype() == DType::Int32) {
-      sizes.data_as<int32_t>()[key_of(groups, each)] = static_cast<int32_t>(size);
-    } else {
-      sizes.data_as<int64_t>()[key_of(groups, each)] = size;
-    }
-  }
 }
 
 Tensor ungroup(const Groups& groups) {

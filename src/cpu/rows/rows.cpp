@@ -55,6 +55,13 @@ void pack_rows(const Rows& source, const std::byte* base, const int64_t* offsets
   }
 }
 
+Tensor swap_outer_and_inner(const Tensor& tensor) {
+  if (!tensor.has_storage()) return tensor;
+  const Shape& shape = tensor.shape();
+  const Strides& strides = tensor.strides();
+  return tensor.view({shape[2], shape[1], shape[0]}, {strides[2], strides[1], strides[0]});
+}
+
 void convert_rows(Converter run, const Rows& from, const Rows& to, int64_t n, int64_t width) {
   if (from.row_stride == width * from.column_stride && to.row_stride == width * to.column_stride) {
     run(from.data, from.column_stride, to.data, to.column_stride, n * width);

@@ -41,6 +41,9 @@ void pack_rows(const Rows& source, const std::byte* base, const int64_t* offsets
 /// Converts n rows of `width` elements, from and to the first row of each side.
 void convert_rows(Converter run, const Rows& from, const Rows& to, int64_t n, int64_t width);
 
+/// An (outer, length, inner) tensor as (inner, length, outer). One without storage stays so.
+Tensor swap_outer_and_inner(const Tensor& tensor);
+
 /// The rows of `rows` from that element on.
 inline Rows starting_at(Rows rows, int64_t outer, int64_t row, int64_t column = 0) {
   rows.data = rows.at(outer, row, column);

@@ -117,7 +117,18 @@ HWY_EXPORT(divide);
 
 }  // namespace
 
-TileFunction weigh_function(DType dtype) { return KEYFOLD_DISPATCH(find_weigh)(dtype); }
+void weigh_heads(DType dtype, void* values, const void* weights, int64_t n, int64_t depth,
+                 void* spare) {
+  if (depth > 1) {
+    const int64_t item_bytes = itemsize(dtype);
+    Rows repeated = packed_rows(weights, dtype, item_bytes, item_bytes);
+    repeated.column_stride = 0;
+    convert_rows(converter(dtype, dtype), repeated,
+                 packed_rows(spare, dtype, item_bytes, depth * item_bytes), n, depth);
+    weights = spare;
+  }
+  KEYFOLD_DISPATCH(find_weigh)(dtype)(values, weights, n * depth);
+}
 
 TileFunction divide_function(DType dtype) { return KEYFOLD_DISPATCH(find_divide)(dtype); }
 

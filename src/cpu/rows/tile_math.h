@@ -9,8 +9,9 @@ namespace keyfold::cpu {
 /// Sets values[i] to a function of it and operands[i], for i below n.
 using TileFunction = void (*)(void* values, const void* operands, int64_t n);
 
-/// values * operands, for every accumulator type.
-TileFunction weigh_function(DType dtype);
+/// Multiplies each of n runs of `depth` values by its weight. `spare` has room for the values.
+void weigh_heads(DType dtype, void* values, const void* weights, int64_t n, int64_t depth,
+                 void* spare);
 
 /// These take float32 and float64. The operands of a term or finish are centers, which one that
 /// takes none does not read.

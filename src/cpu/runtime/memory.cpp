@@ -6,6 +6,7 @@
 
 #include "core/arrays/layout.h"
 #include "cpu/runtime/memory_limit.h"
+#include "cpu/runtime/spare_pages.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -49,6 +50,12 @@ void* allocate_on_heap(size_t bytes, bool zeroed) {
   return start;
 }
 
+void* obtain(size_t bytes, bool zeroed) {
+  if (bytes < kMappedSize) return allocate_on_heap(bytes, zeroed);
+  void* spare = zeroed ? nullptr : take_spare(round_up(bytes, kHugePage));
+  return spare != nullptr ? spare : map_huge_pages(bytes);
+}
+
 /// Adds the bytes to the call's account. Throws MemoryError if that would pass the limit.
 OperatorName::Account charge(size_t bytes) {
   OperatorName::Account account = OperatorName::account();
@@ -71,18 +78,24 @@ Tensor own(Memory memory, const Shape& shape, DType dtype) {
 
 void Release::operator()(void* memory) const {
   if (account) *account -= bytes;
-  if (bytes >= kMappedSize) {
-    munmap(memory, round_up(bytes, kHugePage));
-  } else {
+  if (bytes < kMappedSize) {
     std::free(static_cast<void**>(memory)[-1]);
+  } else if (is_scratch) {
+    keep_spare(memory, round_up(bytes, kHugePage));
+  } else {
+    munmap(memory, round_up(bytes, kHugePage));
   }
 }
 
 Memory allocate_memory(int64_t count, int64_t size, bool zeroed) {
   size_t bytes = 0;
   if (!__builtin_mul_overflow(count, size, &bytes)) {
-    Release release = {bytes, bytes >= kCountedSize ? charge(bytes) : nullptr};
-    void* memory = bytes >= kMappedSize ? map_huge_pages(bytes) : allocate_on_heap(bytes, zeroed);
+    Release release = {bytes, bytes >= kCountedSize ? charge(bytes) : nullptr, !zeroed};
+    void* memory = obtain(bytes, zeroed);
+    if (memory == nullptr) {
+      unmap_spares();
+      memory = obtain(bytes, zeroed);
+    }
     if (memory != nullptr) return {memory, std::move(release)};
     if (release.account) *release.account -= bytes;
   }
@@ -91,6 +104,12 @@ Memory allocate_memory(int64_t count, int64_t size, bool zeroed) {
 }
 
 Tensor allocate(const Shape& shape, DType dtype) {
+  const int64_t count = element_count(shape);
+  const bool is_mapped = count >= int64_t{kMappedSize} / itemsize(dtype);
+  return own(allocate_memory(count, itemsize(dtype), is_mapped), shape, dtype);
+}
+
+Tensor allocate_scratch(const Shape& shape, DType dtype) {
   return own(allocate_memory(element_count(shape), itemsize(dtype)), shape, dtype);
 }
 

@@ -13,6 +13,7 @@ namespace keyfold::cpu {
 struct Release {
   size_t bytes = 0;
   OperatorName::Account account;
+  bool is_scratch = false;  ///< If it is large, it goes to spare_pages.h.
   void operator()(void* memory) const;
 };
 
@@ -22,6 +23,9 @@ using Memory = std::unique_ptr<void, Release>;
 Memory allocate_memory(int64_t count, int64_t size, bool zeroed = false);
 
 Tensor allocate(const Shape& shape, DType dtype);
+
+/// The same, but perhaps on pages that an earlier call used.
+Tensor allocate_scratch(const Shape& shape, DType dtype);
 
 /// Whether `allocate` gives so many bytes as fresh pages, which hold zeros.
 bool allocates_zeros(int64_t bytes);

@@ -10,14 +10,13 @@
 #include <fstream>
 #include <mutex>
 #include <string_view>
-#include <system_error>
-#include <thread>
 #include <utility>
-#include <vector>
 
 #include "core/fail.h"
 #include "core/runtime/float_mode.h"
+#include "cpu/runtime/crew.h"
 #include "cpu/runtime/team.h"
+#include "cpu/tuning.h"
 
 namespace keyfold::cpu {
 namespace {
@@ -60,12 +59,14 @@ int limit_from_environment() {
 /// One parallel call: gives each worker the caller's context, and keeps the first failure.
 class Region {
  public:
-  Region(PoolScope::Work work, void* context) : work_(work), context_(context) {}
+  Region(int workers, PoolScope::Work work, void* context)
+      : work_(work), context_(context), meter_(workers) {}
 
   void run(int worker) noexcept {
     const StandardFloatMode float_mode;
     const OperatorName name(operator_name_, account_);
     const bool was_inside = std::exchange(inside_region, true);
+    meter_.enter();
     try {
       work_(context_, worker);
     } catch (...) {
@@ -75,6 +76,7 @@ class Region {
         failure_ = std::current_exception();
       }
     }
+    RegionMeter::leave();
     inside_region = was_inside;
   }
 
@@ -85,6 +87,7 @@ class Region {
  private:
   PoolScope::Work work_;
   void* context_;
+  RegionMeter meter_;
   const char* operator_name_ = OperatorName::current();
   OperatorName::Account account_ = OperatorName::account();
   std::mutex mutex_;
@@ -92,23 +95,15 @@ class Region {
   std::exception_ptr failure_;
 };
 
-void run_on_new_threads(int workers, Region& region) {
-  std::vector<std::jthread> threads;
-  threads.reserve(workers);
-  for (int worker = 1; worker < workers; ++worker) {
-    try {
-      threads.emplace_back([&region, worker] { region.run(worker); });
-    } catch (const std::system_error&) {
-      region.run(worker);
-    }
-  }
-  region.run(0);
-}
-
-void run_on_openmp(int workers, Region& region) {
+void run_on_own_threads(int workers, Region& region) {
   // Asking for a smaller team would make libgomp end the spare threads, and start them again later.
-  const int kept = std::min(std::max(team_size(), omp_get_max_threads()), thread_limit());
-  run_team(std::max(workers, kept), [&](int thread, int threads) {
+  const auto team = [] {
+    return std::min(std::max(team_size(), omp_get_max_threads()), thread_limit());
+  };
+  if (forked || kForkWatch != 0 || workers * tuning::kLeastThreadsPerCrewWorker <= team()) {
+    return run_crew(workers, [&](int worker) { region.run(worker); });
+  }
+  run_team(std::max(workers, team()), [&](int thread, int threads) {
     for (int worker = thread; worker < workers; worker += threads) region.run(worker);
   });
 }
@@ -144,14 +139,12 @@ int workers_for(int64_t work, int64_t grain) {
 void ignore_grains(bool on) { grains_ignored = on; }
 
 void run_workers(int workers, PoolScope::Work work, void* context) {
-  Region region(work, context);
+  Region region(workers, work, context);
   if (const PoolScope* pool = PoolScope::current()) {
     const auto run = [](void* each, int worker) { static_cast<Region*>(each)->run(worker); };
     pool->run(workers, run, &region);
-  } else if (forked || kForkWatch != 0) {
-    run_on_new_threads(workers, region);
   } else {
-    run_on_openmp(workers, region);
+    run_on_own_threads(workers, region);
   }
   region.rethrow();
 }

@@ -6,6 +6,7 @@
 
 #include "core/portable.h"
 #include "core/runtime/pool_scope.h"
+#include "cpu/runtime/meter.h"
 
 namespace keyfold::cpu {
 
@@ -50,7 +51,10 @@ template <class F>
 void parallel_tasks(int workers, int64_t tasks, F f) {
   std::atomic<int64_t> next = 0;
   parallel(workers, [&](int worker) {
-    for (int64_t task = next++; task < tasks; task = next++) f(worker, task);
+    for (int64_t task = next++; task < tasks; task = next++) {
+      f(worker, task);
+      if (workers > 1) RegionMeter::next_task();
+    }
   });
 }
 

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -28,10 +29,45 @@ def test_the_sweep_checks_its_results(capsys):
     assert capsys.readouterr().out.count("| w3-s100-zipf-") == 6
 
 
+def test_products_and_layouts_check_their_results(capsys):
+    assert main(["bench", "--suite", "products", "--suite", "layouts", *QUICK]) == 0
+    shown = capsys.readouterr().out
+    assert "torch embedding_bag" in shown and "moved-axis" in shown and "is wrong" not in shown
+
+
+def test_an_interrupted_run_keeps_its_results(tmp_path, capsys, monkeypatch):
+    def interrupt_the_second(case, seconds):
+        if case.name != "graph":
+            raise KeyboardInterrupt
+        return run_case(case, seconds)
+
+    monkeypatch.setattr("keyfold._bench.run.run_case", interrupt_the_second)
+    saved = tmp_path / "run.json"
+    assert main(["bench", "--suite", "keyed", *QUICK, "--json", str(saved)]) == 130
+    assert [result["name"] for result in json.loads(saved.read_text())["results"]] == ["graph"]
+    assert "| graph " in capsys.readouterr().out
+
+
+def test_two_runs_fill_one_page(tmp_path, capsys):
+    page, loads = tmp_path / "page.md", []
+    page.write_text(
+        "Bär\n<!-- cases -->\nold\n<!-- end -->\n<!-- scaling -->\n<!-- end -->\n", "utf-8"
+    )
+    for suite, name in (("keyed", "graph"), ("scaling", "scalar-hot-sum")):
+        assert main(["bench", name, "--suite", suite, *QUICK, "--json", str(tmp_path / suite)]) == 0
+        loads += ["--load", str(tmp_path / suite)]
+    assert "Critical path on 32" in capsys.readouterr().out
+    assert main(["bench", *loads, "--page", str(page)]) == 0
+    text = page.read_text("utf-8")
+    assert text.startswith("Bär\n") and "old\n" not in text
+    assert "| graph " in text and "| scalar " in text
+    assert sorted(path.name for path in tmp_path.glob("*.svg")) == ["page-scaling.svg", "page.svg"]
+
+
 def test_a_wrong_peer_is_listed_and_not_raced():
     right, wrong = (lambda: np.ones(2)), (lambda: np.zeros(2))
     case = Case("case", "group", right, {"right": right, "wrong": wrong}, close_to([1, 1]))
-    result = run_case(case, 0.001, 1e9)
+    result = run_case(case, 0.001)
     assert (result["wrong"], list(result["peers"])) == (["wrong"], ["right"])
 
 
@@ -40,6 +76,7 @@ def test_a_wrong_peer_is_listed_and_not_raced():
     [
         (["nothing", "--suite", "keyed", *QUICK], "no workload matches nothing"),
         (["--load", __file__], "is not a file that"),
+        (["--page", os.devnull], "must mark each figure"),
         (["--json", "/no/such/folder/run.json"], "there is no folder"),
     ],
 )

@@ -132,3 +132,20 @@ def test_a_calls_allocations_are_checked_together():
     steps = np.broadcast_to(np.int8(1), (most // 100,))
     with pytest.raises(MemoryError, match=r"scan: cannot allocate .* beside the call's other"):
         kf.scan(kf.fuse(lambda x: (x,) * 101), [], [steps])
+
+
+def test_scratch_that_is_kept_for_later_calls_is_bounded():
+    output = run("""
+        import keyfold as kf
+
+        def megabytes():
+            return int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGESIZE") >> 20
+
+        ids = np.random.default_rng(0).integers(0, 1 << 20, 14 << 20)
+        kf.Plan(ids[: 1 << 20])
+        start = megabytes()
+        for n in range(10, 15):  # Sorting takes 8 bytes of scratch for each id.
+            kf.Plan(ids[: n << 20])
+        print(megabytes() - start)
+        """)
+    assert 112 <= int(output) <= 256 + 32

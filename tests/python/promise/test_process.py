@@ -128,6 +128,28 @@ def test_a_job_starts_only_the_threads_that_it_can_use():
     assert output == "True"
 
 
+def test_a_small_job_leaves_a_large_team_asleep():
+    output = run(
+        """
+        import re, keyfold as kf
+
+        def wakings(threads="/proc/self/task"):
+            tasks = [open(f"{threads}/{each}/status") for each in os.listdir(threads)]
+            return [int(re.search(r"\\nvoluntary.*\\t(\\d+)", task.read())[1]) for task in tasks]
+
+        large, small = np.zeros(2_000_000, int), np.zeros(40_000, int)
+        kf.bincount(large), kf.bincount(small)
+        before = wakings()
+        for _ in range(50):
+            kf.bincount(small)
+        print(len(before) >= 32, (np.subtract(wakings(), before) > 5).sum() <= 2)
+        """,
+        OMP_NUM_THREADS="32",
+        OMP_WAIT_POLICY="passive",
+    )
+    assert output == "True True"
+
+
 @pytest.mark.parametrize("stack", ["8M", "200M"])
 def test_threads_that_cannot_start_end_nothing(stack):
     output = run(

@@ -14,6 +14,7 @@ from keyfold import _core
 from reference import assert_same, bfloat16, random_values
 
 THREADS = (1, 2, 5)
+TABLES = ("serial", "shares", "key ranges", "partition")
 
 
 def zipf_ids(rng, n, segments, exponent):
@@ -51,7 +52,7 @@ def test_unsorted_rows(dtype, width, segments, exponent):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, bfloat16], ids=str)
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 9, 17, 33])
-@pytest.mark.parametrize("strategy", ["grouped", "serial", "shares", "key ranges"])
+@pytest.mark.parametrize("strategy", ["grouped", *TABLES])
 def test_forced_strategies_with_dropped_ids(isa, force_strategy, dtype, width, strategy):
     rng = np.random.default_rng(width)
     ids = zipf_ids(rng, 6000, 200, 1.3)
@@ -63,6 +64,87 @@ def test_forced_strategies_with_dropped_ids(isa, force_strategy, dtype, width, s
     for given in (ids, kf.Plan(ids, 200, invalid="drop")):
         assert_same(kf.segment_reduce(x, given, 200, "mean", invalid="drop"), expected)
         assert _core.last_strategy() == strategy
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, bfloat16], ids=str)
+@pytest.mark.parametrize("after", [(), (2,), (3,), (2, 2), (9,)])
+@pytest.mark.parametrize("strategy", [*TABLES, "windows", "renumbered"])
+def test_tables_take_rows_weights_and_terms(force_strategy, dtype, after, strategy):
+    rng = np.random.default_rng(len(after))
+    ids, rows = zipf_ids(rng, 6000, 200, 1.3), rng.integers(0, 6000, 6000)
+    if strategy == "windows":
+        ids.sort()
+    else:
+        ids[::97], rows[::97] = -1, 10**9
+    x, weights = (random_values(rng, (6000, *shape), dtype) for shape in (after, after[:1]))
+    kf.set_num_threads(3)
+    for options in ({"rows": rows}, {"weights": weights}, {"rows": rows, "weights": weights}):
+        force_strategy(strategy)
+        result = kf.segment_reduce(x, ids, 201, "mean", invalid="drop", **options)
+        assert _core.last_strategy() == strategy
+        options["rows"] = np.where(ids < 0, 0, options.get("rows", np.arange(6000)))
+        assert_same(result, reference.segment_reduce(x, ids, 201, "mean", **options))
+
+    # Other tests hold the groups' results to a reference.
+    for call in (
+        lambda: kf.segment_var(x, ids, 201, correction=1, invalid="drop"),
+        lambda: kf.segment_reduce(x, ids, 201, "logsumexp", invalid="drop"),
+        lambda: kf.segment_reduce(x, ids, 201, "argmin", rows=rows, fill=-7, invalid="drop"),
+        lambda: kf.segment_softmax(x, ids, 201, invalid="drop"),
+    ):
+        force_strategy("grouped")
+        expected = call()
+        force_strategy(strategy)
+        assert_same(call(), expected)
+
+
+@pytest.mark.parametrize("hot_part", [0, 0.6])
+def test_several_rounds_of_a_partition(hot_part):
+    rng = np.random.default_rng(5)
+    n, segments = 9_000_000, 1_500_000
+    ids = np.where(rng.random(n) < hot_part, 77, rng.integers(0, segments, n))
+    x, counts = rng.random(n, np.float32), np.bincount(ids, minlength=segments)
+    expected, last = np.zeros((2, segments), np.float32)
+    np.add.at(expected, ids, x)
+    expected[77], last[ids] = reference.fold(x[ids == 77]), x
+    kf.set_num_threads(12)
+    assert_same(kf.segment_reduce(x, ids, segments), expected)
+    assert _core.last_strategy() == "partition"
+    assert_same(kf.bincount(ids, minlength=segments), counts)
+    assert_same(kf.scatter_elements(np.zeros_like(last), ids, x), last)
+    order = kf.Plan(ids, segments).order
+    assert (np.diff(ids[order] * n + order) > 0).all() and len(order) == n
+
+
+@pytest.mark.parametrize("rare_keys", [0, 20000], ids=["few", "more than the sample shows"])
+@pytest.mark.parametrize("width", [1, 5])
+def test_few_keys_among_many(rare_keys, width):
+    rng = np.random.default_rng(6)
+    segments = 1 << 17
+    ids = rng.choice(rng.integers(0, segments, 50), 100000)
+    ids[rng.integers(0, len(ids), rare_keys)] = rng.integers(0, segments, rare_keys)
+    ids[::1001] = -1
+    x = random_values(rng, (len(ids), width), np.float32)
+    kf.segment_reduce(x, ids, segments, invalid="drop")
+    assert (_core.last_strategy() == "renumbered") == (rare_keys == 0)
+    check(x, ids, segments, ["mean"])
+    counts = np.bincount(ids[ids >= 0], minlength=segments)
+    assert kf.int_bincount(ids, 0, segments).tolist() == counts.tolist()
+
+
+@pytest.mark.parametrize("shape", [(900, 3, 1), (900, 5, 2), (70, 600, 1), (6, 40, 50)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_short_and_moved_axes(shape, order):
+    rng = np.random.default_rng(7)
+    x = np.asarray(random_values(rng, shape, np.float32), order=order)
+    ids = rng.integers(0, 2, shape[1]) * 2
+    for reduce in ("sum", "mean", "max"):
+        expected = reference.segment_reduce(x, ids, 3, reduce, axis=1)
+        assert_same(kf.segment_reduce(x, ids, 3, reduce, axis=1), expected)
+    data, index = expected.copy(), np.broadcast_to(ids[:, None], shape)
+    assert_same(kf.gather_elements(data, index, axis=1), data[:, ids])
+    expected[:, ids] = x
+    assert_same(kf.scatter_elements(data, index, x, axis=1), expected)
 
 
 @pytest.mark.parametrize("shape", [(9, 5), (1, 7, 1), (3, 1, 4), (2, 3, 4, 5), (4, 4, 4)])

@@ -299,6 +299,10 @@ def test_a_plan_stands_for_this_ranks_ids(rank, size):
     plan = kf.Plan(own_part(ids, rank, size), 4, invalid="drop")
     result = kf.distributed.segment_reduce(own_part(x, rank, size), plan, replicate=True)
     assert_same_bits(result.to_local(), kf.segment_reduce(x, ids, 4, invalid="drop"))
+    rows = torch.randperm(900)
+    plan = kf.Plan(own_part(ids, rank, size), 4, rows=own_part(rows, rank, size), invalid="drop")
+    result = kf.distributed.segment_reduce(own_part(x, rank, size), plan, replicate=True)
+    assert_same_bits(result.to_local(), kf.segment_reduce(x[rows], ids, 4, invalid="drop"))
 
 
 @on_every_rank

@@ -99,6 +99,23 @@ def test_weights(reduce, rows, heads, before, dtype):
         check_derivatives(run, x, weights)
 
 
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+@pytest.mark.parametrize("shape", [(12,), (4, 3)])
+@pytest.mark.parametrize("library", [torch.as_tensor, np.asarray], ids=["torch", "numpy"])
+def test_a_plan_with_rows(reduce, shape, library):
+    ids, rows = integers(-1, 5, *shape), integers(-1, 4, *shape, seed=1)
+    plan = kf.Plan(library(ids), 4, rows=library(rows), invalid="drop")
+    weights = normal(*shape, seed=1) if reduce in ("sum", "mean") else None
+    # The backward pass keeps a Plan for one length of x.
+    for length in (4, 4, 6):
+        x = with_ties(length, 5)
+        assert_same_gradients(
+            kf.segment_reduce(x, plan, None, reduce, weights=weights, fill=0),
+            reference.segment_reduce(x, ids, 4, reduce, 0, rows, weights),
+            [x] if weights is None else [x, weights],
+        )
+
+
 def test_real_inputs_of_a_complex_result():
     def run(x, weights):
         return kf.segment_reduce(x, IDS, 4, weights=weights, dtype="complex128", invalid="drop")

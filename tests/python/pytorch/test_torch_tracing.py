@@ -72,6 +72,7 @@ def test_opcheck():
         for model in (attention, nonlinear, scatters, scans, counts):
             model(x, ids, rows).sum().backward()
         assert kf.Plan.from_offsets(torch.tensor([0, 2, 3])).counts.tolist() == [2, 1]
+        kf.Plan(ids, len(x), rows=rows)
     names = {operator.overloadpacket.__name__ for operator in seen.calls}
     assert names == set(torch.ops.keyfold)
     for operator, given in seen.calls.items():
@@ -131,6 +132,25 @@ def test_plans_made_in_a_graph():
         graph(x, ids + 1, offsets)
 
 
+def test_plans_with_rows():
+    def convolve(x, plan):
+        return kf.segment_reduce(x, plan, reduce="mean")
+
+    def plan_and_convolve(x, ids, rows):
+        plan = kf.Plan(ids, len(x), rows=rows)
+        return convolve(x, plan), plan
+
+    x, ids, rows = arguments()
+    expected = lambda: kf.segment_reduce(x, ids, len(x), "mean", rows=rows)  # noqa: E731
+    assert_same_bits(compiled(convolve)(x, kf.Plan(ids, len(x), rows=rows)), expected(), x)
+    result, plan = compiled(plan_and_convolve)(x, ids, rows)
+    assert_same_bits(result, expected(), x)
+    assert_same_bits(convolve(x, plan), expected(), x)
+    assert torch.equal(convolve(x.detach(), plan), expected())
+    with pytest.raises(IndexError, match="rows"):
+        compiled(convolve)(x[:1], plan)
+
+
 def test_lists_names_and_out_in_a_graph():
     def model(x, out):
         kf.segment_reduce(x, [1, 0, 1], 3, fill=7, dtype="float32", out=out)
@@ -141,16 +161,17 @@ def test_lists_names_and_out_in_a_graph():
     assert out.tolist() == [2, 4, 7]
 
 
-def test_an_exported_program_keeps_its_plan(tmp_path):
+@pytest.mark.parametrize(("rows", "expected"), [(None, [4, 4]), ([3, 9, -1, 1], [2, 4])])
+def test_an_exported_program_keeps_its_plan(tmp_path, rows, expected):
     class Pool(torch.nn.Module):
-        plan = kf.Plan(torch.tensor([1, -1, 1, 0]), invalid="drop")
+        plan = kf.Plan(torch.tensor([1, -1, 1, 0]), rows=rows, invalid="drop")
 
         def forward(self, x):
             return kf.segment_reduce(x, self.plan)
 
     x = torch.tensor([1.0, 2, 3, 4])
     torch.export.save(torch.export.export(Pool(), (x,)), tmp_path / "pool.pt2")
-    assert torch.export.load(tmp_path / "pool.pt2").module()(x).tolist() == [4, 4]
+    assert torch.export.load(tmp_path / "pool.pt2").module()(x).tolist() == expected
 
 
 @pytest.mark.parametrize("model", [attention, nonlinear, scatters, scans])

@@ -64,8 +64,9 @@ class GpuPlan(kf.Plan):
         super().__init__(*args, **options)
 
     @classmethod
-    def from_offsets(cls, offsets):
-        return super().from_offsets(*_move_arguments((offsets,), {})[0])
+    def from_offsets(cls, offsets, **options):
+        args, options = _move_arguments((offsets,), options)
+        return super().from_offsets(*args, **options)
 
     def _export(self, part):
         return to_host(super()._export(part))

@@ -8,6 +8,7 @@ import numpy as np
 
 import keyfold as kf
 
+from .. import floors
 from ..case import Call, Case, Config, close_to, installed
 from ..workloads import MI, make_values
 
@@ -73,7 +74,7 @@ def _sum_case(name: str, x: np.ndarray, device: str) -> Case:
         peers,
         close_to(x.cumsum(0, np.float64)),
         _jax_calls({"jax": lambda values: values.cumsum(0)}, device, x),
-        2 * x.nbytes,
+        floors.streamed(x) if device == "cpu" else None,
     )
 
 
@@ -115,7 +116,7 @@ def _decay_case(name: str, x: np.ndarray, device: str) -> Case:
         _keyfold_call(lambda values, a: kf.cumsum(values, decay=a), device, x, decay),
         peers,
         close_to(_loop(x, decay)),
-        bytes_moved=3 * x.nbytes,
+        floor=floors.streamed(x, decay) if device == "cpu" else None,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import keyfold as kf
 
-from .. import peers
+from .. import floors, peers
 from ..case import Call, Case, Config, close_to, installed
 from ..workloads import COUNTS, ROWS, SCALARS, Workload, make_ids, make_values
 
@@ -23,7 +23,7 @@ def _sum_case(workload: Workload, group: str, config: Config) -> Case:
         peers.reductions(x, ids, segments),
         close_to(peers.expected_reduction(x, ids, segments)),
         {"planned": lambda: kf.segment_reduce(x, plan), **peers.numba_loop(x, ids, segments)},
-        x.nbytes + ids.nbytes + segments * workload.width * x.itemsize,
+        floors.streamed(x, ids),
     )
 
 
@@ -38,7 +38,7 @@ def _count_case(workload: Workload, config: Config) -> Case:
         peers.counts(ids, bins),
         close_to(np.bincount(ids, minlength=bins), 0),
         {"int32 ids": lambda: kf.int_bincount(narrow, 0, bins)},
-        ids.nbytes + 8 * bins,
+        floors.streamed(ids),
     )
 
 
@@ -48,7 +48,6 @@ def _weighted_case(config: Config) -> Case:
     ids, rows = (make_ids("uniform", edges, nodes, seed) for seed in (0, 1))
     x, weights = make_values(nodes, graph.width), make_values(edges, seed=2)
     rivals: dict[str, Call] = {}
-    others: dict[str, Call] = {}
     if installed("torch"):
         features, scales, source, target = map(peers.as_torch, (x, weights, rows, ids))
         rivals["torch index_add"] = lambda: features.new_zeros(x.shape).index_add_(
@@ -57,15 +56,14 @@ def _weighted_case(config: Config) -> Case:
     if installed("scipy"):
         from scipy.sparse import coo_array
 
-        others["scipy coo"] = lambda: coo_array((weights, (ids, rows)), (nodes, nodes)) @ x
+        rivals["scipy coo"] = lambda: coo_array((weights, (ids, rows)), (nodes, nodes)) @ x
     return Case(
         "graph-weighted",
-        "rows with weights",
+        "products without a Plan",
         lambda: kf.segment_reduce(x, ids, nodes, rows=rows, weights=weights),
         rivals,
         close_to(peers.expected_reduction(x[rows] * weights[:, None], ids, nodes)),
-        others,
-        2 * x.nbytes + ids.nbytes + rows.nbytes + weights.nbytes,
+        floor=floors.gathered(x, rows),
     )
 
 

@@ -46,7 +46,7 @@ def _sum_cases(workload: Workload, group: str, dtype: str, config: Config) -> It
             "dropping": finished(lambda: kf.segment_reduce(x, ids, segments, invalid="drop"), x),
             **gpu_peers.planned_sums(x, ids, segments),
         },
-        x.nbytes + ids.nbytes + exact.numel() * x.element_size(),
+        finished(lambda: (x.max(), ids.max()), x),
     )
     if config.wants(name):
         yield case
@@ -65,7 +65,7 @@ def _count_case(workload: Workload, config: Config) -> Case:
         gpu_peers.counts(ids, bins),
         close_to(ids.cpu().bincount(minlength=bins), 0),
         {"int_bincount": finished(lambda: kf.int_bincount(ids, 0, bins), ids)},
-        ids.nbytes + 8 * bins,
+        finished(ids.max, ids),
     )
 
 

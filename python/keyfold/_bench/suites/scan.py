@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._scan import fuse, scan
+from .. import floors
 from ..case import Call, Case, Config, close_to, installed
 
 DEVICES = ("cpu", "cuda")
@@ -73,7 +74,7 @@ def _case(name: str, rule: Rule, device: str, arrays: tuple[np.ndarray, ...]) ->
         _keyfold_call(rule, own),
         peers,
         close_to(plain()),
-        bytes_moved=3 * arrays[1].nbytes,
+        floor=floors.streamed(*arrays) if device == "cpu" else None,
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import keyfold as kf
 
-from .. import peers
+from .. import floors, peers
 from ..case import Case, Config, close_to, installed
 from ..workloads import MI, make_ids, make_values
 
@@ -33,7 +33,7 @@ def _case(name: str, x: np.ndarray, ids: np.ndarray, segments: int, reduce: str)
         lambda: kf.segment_reduce(x, ids, segments, reduce),
         peers.reductions(x, ids, segments, reduce),
         close_to(peers.expected_reduction(x, ids, segments, reduce), tolerance),
-        bytes_moved=x.nbytes + ids.nbytes + segments * width * x.itemsize,
+        floor=floors.streamed(x, ids),
     )
 
 

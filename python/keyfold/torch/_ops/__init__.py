@@ -4,7 +4,7 @@
 `gradients` attaches the rules of keyfold._derivatives to those operators.
 """
 
-from . import gradients, plans
+from . import gradients, plans, products
 from .functions import (
     bincount,
     cumsum,
@@ -13,6 +13,7 @@ from .functions import (
     gather_nd,
     int_bincount,
     plan,
+    plan_rows,
     scatter_elements,
     scatter_nd,
     segment_reduce,
@@ -34,7 +35,9 @@ __all__ = [
     "gradients",
     "int_bincount",
     "plan",
+    "plan_rows",
     "plans",
+    "products",
     "scan",
     "scatter_elements",
     "scatter_nd",

@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._adapters import Grouping
+from ..._plan import product_of, strict
 from ..._reductions import names_of
-from . import export, operators, plans
+from . import export, operators, plans, products
 from .arguments import Arguments
 from .library import errors_named
 
@@ -48,6 +50,13 @@ def plan(ids: Tensor, num_segments: Any, invalid: Any) -> tuple[Tensor, Any]:
     return _planned(call, segments, call.text(invalid, "invalid"))[:2]
 
 
+def plan_rows(grouping: Grouping, rows: Any, invalid: Any) -> tuple[Tensor, Tensor]:
+    keys = plans.keys_for(grouping)
+    call = Arguments("Plan", keys)
+    rows = call.array(rows, "rows", holds_indices=True)
+    return products.plan_rows(keys, grouping.num_segments, rows, call.text(invalid, "invalid"))
+
+
 def segment_reduce(
     x: Any,
     ids: Any,
@@ -66,6 +75,9 @@ def segment_reduce(
     rows = call.tensor(rows, "rows", holds_indices=True)
     reduce, invalid = call.text(reduce, "reduce"), call.text(invalid, "invalid")
     segments = call.segments(ids, num_segments)
+    if (product := product_of(ids, rows)) is not None:
+        keys, rows = products.tensors_for(product)
+        segments, invalid = (keys, *segments[1:]), strict(invalid)
     # Single values fold faster without a Plan.
     has_columns = x.dim() > (segments[0].dim() if rows is None else 1)
     if reduce in _FOLD_AGAIN and has_columns and _records(x):

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ... import _core
-from . import shapes
+from . import products, shapes
 from .library import Function, Operator
 from .plans import native_plan, plan_part
 
@@ -31,6 +31,18 @@ def _kernel(name: str, takes_out: bool = False) -> Function:
     return lambda *arguments: getattr(_core, name)(*arguments, *out)
 
 
+def _segment_reduce(
+    x: Tensor, ids: Tensor, num_segments: int, planned: bool, *options: Any
+) -> Tensor:
+    reduce, axis, rows, *rest, invalid = options
+    grouped = None if rows is None else products.find(ids, num_segments, rows, invalid)
+    if grouped is not None:
+        rows = None
+    else:
+        grouped = native_plan(ids, num_segments) if planned else ids
+    return _core.segment_reduce(x, grouped, num_segments, reduce, axis, rows, *rest, invalid, None)
+
+
 def _unsorted_segment(x: Tensor, ids: Any, num_segments: int, reduce: str) -> Tensor:
     return getattr(_core, f"unsorted_segment_{reduce}")(x, ids, num_segments)
 
@@ -38,7 +50,7 @@ def _unsorted_segment(x: Tensor, ids: Any, num_segments: int, reduce: str) -> Te
 segment_reduce = Operator(
     f"segment_reduce({_SEGMENTS}, str reduce, int axis, Tensor? rows, Tensor? weights,"
     " Scalar? fill, ScalarType? dtype, str invalid) -> Tensor",
-    _with_plans(_kernel("segment_reduce", takes_out=True)),
+    _segment_reduce,
     shapes.segment_reduce,
 )
 unsorted_segment = Operator(

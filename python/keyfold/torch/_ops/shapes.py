@@ -38,8 +38,9 @@ def _allocate(like: Tensor, spec: Any, symbolic: Sequence[Any]) -> Tensor:
     return like.new_empty(shape, dtype=getattr(torch, str(spec.dtype)))
 
 
-def check_ids(ids: Tensor, count: int | None, invalid: str) -> None:
-    _infer(infer.segment_reduce, _spec.Spec(None, "float32"), ids, count, invalid=invalid)
+def check_ids(ids: Tensor, count: int | None, invalid: str, rows: Tensor | None = None) -> None:
+    x = _spec.Spec(None, "float32")
+    _infer(infer.segment_reduce, x, ids, count, rows=rows, invalid=invalid)
 
 
 def _reduced_shape(

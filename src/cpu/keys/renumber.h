@@ -1,0 +1,21 @@
+// Numbering the few keys that are in use among very many, so that a small table serves.
+#pragma once
+
+#include <optional>
+
+#include "core/arrays/ids.h"
+
+namespace keyfold::cpu {
+
+struct Renumbered {
+  Ids ids;   ///< Each position's number. Which key gets which varies from run to run.
+  Ids keys;  ///< Each number's key.
+};
+
+/// Whether that pays for so many ids below `limit`, if few keys turn out to be in use.
+bool may_renumber(int64_t ids, int64_t limit);
+
+/// Nothing if too many keys are in use. The ids' limit fits 31 bits.
+std::optional<Renumbered> try_renumber(const Ids& ids);
+
+}  // namespace keyfold::cpu

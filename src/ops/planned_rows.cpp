@@ -1,0 +1,79 @@
+#include "ops/planned_rows.h"
+
+#include "core/arrays/layout.h"
+#include "ops/plan.h"
+#include "ops/rules.h"
+#include "ops/segment_ids.h"
+
+namespace keyfold {
+namespace {
+
+Tensor in_order_of(const Groups& groups, const Tensor& by_position, const Backend& backend) {
+  if (!groups.order.has_storage()) return by_position;
+  const Shape column = {1, groups.size, 1};
+  const Tensor arranged = backend.allocate(column, by_position.dtype());
+  const Ids order = {groups.order, rule_for(Invalid::Drop, groups.size)};
+  backend.gather(by_position.reshape(column), order, arranged);
+  return arranged.reshape({groups.size});
+}
+
+}  // namespace
+
+PlannedRows::PlannedRows(const Plan& plan, const Tensor& rows, Invalid invalid) : kept_(plan) {
+  const Call call("Plan", "rows", rows);
+  call.check_device("the Plan", plan.device());
+  check_indices("rows", rows.spec());
+  require_shape("rows", rows.spec(), plan.shape(), "the shape of the ids");
+  const Backend& backend = call.backend();
+  const IdRule any_length = rule_for(Invalid::Drop, highest<int64_t>());
+
+  const SegmentIds ids = plan;
+  SegmentKeys keys(call, ids, {}, any_length);
+  const Tensor flat = keys.apply_rows(rows, any_length.limit, invalid);
+  if (keys.as_they_are().as<Groups>() == nullptr) {
+    kept_ = PlanAccess::make(backend.group(keys.ids(), GroupLayout::Kept), plan.num_segments(),
+                             plan.shape());
+  }
+
+  Tensor own = backend.locate(Ids{flat, any_length});
+  if (backend.largest_key({own, any_length}) <= highest<int32_t>()) own = own.to(DType::Int32);
+  by_position_ = own.reshape(plan.shape());
+  const Groups& groups = PlanAccess::groups(kept_);
+  const Tensor arranged = in_order_of(groups, own, backend);
+  if (arranged.dtype() == DType::Int32) grouped_ = arranged;
+  const int64_t kept = narrow(groups.offsets, 0, groups.count(), 1).to_vector<int64_t>()[0];
+  largest_ = backend.largest_key({narrow(arranged, 0, 0, kept), any_length});
+}
+
+Tensor PlannedRows::copy_by_position() const {
+  return by_position_.dtype() == DType::Int64 ? clone(by_position_) : by_position_.to(DType::Int64);
+}
+
+void PlannedRows::check_length(int64_t length) const {
+  if (largest_ < length) return;
+  fail<IndexError>("the Plan's rows go up to ", largest_, " but x has the length ", length,
+                   " along that axis; pass a longer x, or make another Plan");
+}
+
+std::optional<Plan> PlannedRows::transposed(int64_t length) const {
+  std::unique_lock lock(mutex_);
+  if (transposed_ && transposed_->num_segments() == length) return transposed_;
+  lock.unlock();
+  if (!backend_for(kept_.device()).can_wait()) return std::nullopt;
+  const Shape flat = {by_position_.size()};
+  const Plan made(by_position_.reshape(flat), length,
+                  {.invalid = Invalid::Drop, .rows = PlanAccess::keys(kept_).reshape(flat)});
+  lock.lock();
+  return transposed_ = made;
+}
+
+const PlannedRows* planned_rows(const SegmentIds& ids, const SegmentOptions& options) {
+  const auto* plan = std::get_if<Plan>(&ids);
+  const PlannedRows* rows = plan != nullptr ? PlanAccess::rows(*plan) : nullptr;
+  if (rows != nullptr && options.rows) {
+    fail<ValueError>("rows was given, but the Plan has rows of its own; leave out one");
+  }
+  return rows;
+}
+
+}  // namespace keyfold
