@@ -9,7 +9,7 @@ namespace {
 
 // One stream alone keeps too few reads in flight.
 constexpr int64_t kStreams = 4;
-constexpr int64_t kLinesAhead = 64;
+constexpr int64_t kLinesAhead = 128;
 
 }  // namespace
 
@@ -41,13 +41,18 @@ uint64_t bare_gather(const Tensor& matrix, const Tensor& rows) {
     const uint8_t* data = matrix.data_as<uint8_t>();
     const uint32_t* numbers = rows.data_as<uint32_t>();
     uint64_t sum = 0;
-    for (int64_t i = begin; width < kLineBytes && i < end; ++i) sum += data[numbers[i] * width];
-    for (int64_t i = begin; width >= kLineBytes && i < end; ++i) {
-      const int64_t next = numbers[std::min(i + ahead, end - 1)] * width;
-      for (int64_t at = 0; at < width; at += kLineBytes) {
-        prefetch(data, next + at);
-        sum += data[numbers[i] * width + at];
+    if (width < kLineBytes) {
+#pragma GCC unroll 8
+      for (int64_t i = begin; i < end; ++i) {
+        prefetch(numbers + i, kLinesAhead * kLineBytes / 4);
+        sum += data[numbers[i] * width];
       }
+    }
+    for (int64_t i = begin; width >= kLineBytes && i < end; ++i) {
+      prefetch(numbers + i, kLinesAhead * kLineBytes / 4);
+      const int64_t next = numbers[std::min(i + ahead, end - 1)] * width;
+      for (int64_t at = 0; at < width; at += kLineBytes) prefetch(data, next + at);
+      sum += data[numbers[i] * width];
     }
     total += sum;
   });

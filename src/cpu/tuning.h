@@ -26,6 +26,7 @@ inline constexpr int kLeastThreadsPerCrewWorker = 4;
 // More tasks balance better; fewer keep two workers from faulting in the same huge page.
 
 inline constexpr int64_t kGroupTasksPerWorker = 8;
+inline constexpr int64_t kGroupBytesPerTask = 1 << 20;
 inline constexpr int64_t kWindowTasksPerWorker = 4;
 
 // The sample. One key of it costs as much as folding tens of values.
@@ -84,6 +85,13 @@ inline constexpr int64_t kRoundBytes = 32 << 20;
 inline constexpr int kBucketsPerWorker = 2;
 inline constexpr int kLeastBuckets = 32;
 
+// Panels. Copying a row costs a few reads of it, and each panel wakes the workers twice.
+
+inline constexpr int64_t kPanelBytes = 128;
+inline constexpr int64_t kLeastUsesOfPanelRow = 16;
+inline constexpr double kPanelInL3 = 0.5;
+inline constexpr int64_t kPanelIdsPerWorker = 8 << 10;
+
 // Renumbering, where a table for all keys would be large and the sample meets few.
 
 inline constexpr int64_t kFewestKeysToRenumber = 64 << 10;
@@ -94,8 +102,11 @@ inline constexpr double kMostUnmetPart = 0.5;
 inline constexpr int64_t kMostRenumberedKeys = 8 << 10;
 inline constexpr int64_t kIdsPerNewKey = 64;
 
-// Many short problems along a later axis are folded as one, with the outer axis for its columns.
+// Along a later axis. Long slices are folded one by one. Short ones take the plain loop, unless
+// their segments are long, or else are folded as one, with the outer axis for its columns.
 
+inline constexpr int64_t kFewestIdsInSlice = kFewestIdsToSample;
+inline constexpr int64_t kMostPlainIdsPerKey = 64;
 inline constexpr int64_t kWidestSwappedRowBytes = 16;
 inline constexpr int64_t kLongestSwappedAxis = 64;
 

@@ -178,6 +178,7 @@ Tensor segment_var(const Tensor& x, const SegmentIds& ids, std::optional<int64_t
   fold.correction = options.correction;
   fold.fill = to_element(divide_by_count(0.0, 0, options.correction), result.dtype, "fill");
   fold.out = output.target();
+  fold.out_is_new = output.is_new();
   call.backend().fold(fold, keys.as_they_are());
   return output.finish();
 }

@@ -101,6 +101,19 @@ TEST(ChooseFold, WideRowsUseAPlansGroups) {
   EXPECT_EQ(choice_for(kGraph, problem, {.threads = 1}), "grouped");
 }
 
+TEST(ChooseFold, PanelsNeedRowsThatAreUsedOftenAndFitTheCache) {
+  FoldProblem problem = problem_of(kGraph);
+  problem.is_planned = true;
+  const auto choice = [&](int64_t rows, int64_t l3_bytes) {
+    problem.panel_rows = rows;
+    return choice_for(kGraph, problem, {.threads = 16, .l3_bytes = l3_bytes});
+  };
+  EXPECT_EQ(choice(20000, 32 * kMi), "panels");
+  EXPECT_EQ(choice(20000, 2 * kMi), "grouped");
+  EXPECT_EQ(choice(kMi, 512 * kMi), "grouped");
+  EXPECT_EQ(choice(100, 32 * kMi), "grouped");
+}
+
 TEST(ChooseFold, ManyVectorsOfIndicesTakeTheElementLoopUntilItDeclines) {
   const Workload grid = {.draw = Draw::Uniform, .ids = kMi, .width = 1, .keys = 64 * kKi};
   FoldProblem problem = problem_of(grid);

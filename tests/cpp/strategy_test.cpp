@@ -7,6 +7,7 @@
 #include "cpu/fold/fold.h"
 #include "cpu/runtime/parallel.h"
 #include "keyfold/keyfold.h"
+#include "ops/call.h"
 #include "reference.h"
 
 namespace keyfold::cpu {
@@ -188,6 +189,32 @@ TEST_F(Strategies, Matches) {
     const Tensor x = Tensor::of(input.values, Shape{input.n, width});
     expect(Strategy::Matches, every_worker_count(), expected,
            [&] { return segment_reduce(x, Tensor::of(input.ids), input.keys, Reduce::ArgMax); });
+  }
+}
+
+TEST_F(Strategies, Panels) {
+  const Input input(600, 40, 20, Order::Skewed);
+  const Tensor x = Tensor::of(input.values, Shape{input.n, input.width});
+  std::vector<int64_t> rows(input.n);
+  std::iota(rows.begin(), rows.end(), 0);
+  expect(Strategy::Panels, {1, 2, 33, kMostWorkers}, input.expected(Reduce::Sum, false), [&] {
+    return segment_reduce(x, Tensor::of(input.ids), input.keys, Reduce::Sum,
+                          {.rows = Tensor::of(rows)});
+  });
+}
+
+TEST_F(Strategies, AlongALaterAxis) {
+  const Input input(300, 9, 70, Order::Skewed);
+  const auto transposed = [](const Tensor& matrix) {
+    return clone(matrix.view({matrix.shape()[1], matrix.shape()[0]},
+                             {matrix.strides()[1], matrix.strides()[0]}));
+  };
+  const Tensor x = transposed(Tensor::of(input.values, Shape{input.n, input.width}));
+  for (const Strategy strategy : {Strategy::Slices, Strategy::PlainLoop}) {
+    expect(strategy, {1, 2, 9, 33}, input.expected(Reduce::Mean, false), [&] {
+      return transposed(
+          segment_reduce(x, Tensor::of(input.ids), input.keys, Reduce::Mean, {.axis = 1}));
+    });
   }
 }
 

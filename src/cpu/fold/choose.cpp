@@ -24,7 +24,7 @@ bool has_declined(const FoldProblem& problem, Strategy strategy) {
 bool has_short_counts(const FoldProblem& problem) { return problem.ids <= highest<int32_t>(); }
 
 bool can_use_table(const FoldProblem& problem) {
-  return problem.fits_table && problem.keys <= highest<int32_t>() &&
+  return problem.fits_table && problem.slices == 1 && problem.keys <= highest<int32_t>() &&
          (has_short_counts(problem) || !problem.averages);
 }
 
@@ -35,6 +35,7 @@ bool can_run(Strategy strategy, const FoldProblem& problem, const KeySample& sam
   const bool can_cut_keys = table && !sample.keys().empty();
   switch (strategy) {
     case Strategy::Grouped: return true;
+    case Strategy::Panels: return problem.panel_rows > 0;
     case Strategy::Serial: return table;
     case Strategy::Windows: return can_cut_keys && problem.out_is_new;
     case Strategy::Merge: return table && !problem.counts;
@@ -43,6 +44,10 @@ bool can_run(Strategy strategy, const FoldProblem& problem, const KeySample& sam
     case Strategy::Partition: return table;
     case Strategy::Matches: return can_use_table(problem) && problem.matches;
     case Strategy::Renumbered: return !problem.is_planned && problem.keys <= highest<int32_t>();
+    case Strategy::Slices:
+      return problem.slices > 1 && problem.fits_table && problem.out_is_new &&
+             problem.keys <= highest<int32_t>();
+    case Strategy::PlainLoop: return problem.has_plain_loop;
     case Strategy::Elementwise: return problem.element_lines > 0;
   }
   return false;
@@ -55,6 +60,20 @@ bool prefers_elements(const FoldProblem& problem) {
 
 bool suits_renumbering(const FoldProblem& problem) {
   return can_run(Strategy::Renumbered, problem, {}) && may_renumber(problem.ids, problem.keys);
+}
+
+bool suits_panels(const FoldProblem& problem, const Machine& machine) {
+  const int64_t rows = problem.panel_rows;
+  return can_run(Strategy::Panels, problem, {}) && problem.ids / kLeastUsesOfPanelRow >= rows &&
+         rows * problem.row_bytes > machine.l2_bytes &&
+         rows * std::min(problem.row_bytes, kPanelBytes) <= part_of(machine.l3_bytes, kPanelInL3) &&
+         problem.ids >= machine.threads * kPanelIdsPerWorker;
+}
+
+bool suits_plain_loop(const FoldProblem& problem) {
+  return can_run(Strategy::PlainLoop, problem, {}) && problem.ids < kFewestIdsInSlice &&
+         problem.ids <= kMostPlainIdsPerKey * problem.keys &&
+         problem.keys <= kMostKeysPerId * problem.ids;
 }
 
 int table_workers(const FoldProblem& problem, const Machine& machine) {
@@ -131,9 +150,19 @@ bool suits_table(const FoldProblem& problem, const Machine& machine) {
           problem.ids * problem.row_bytes >= part_of(machine.l2_bytes, kCachedInputInL2));
 }
 
+// Groups are sorted once for all slices, but each slice must then be gathered.
+bool suits_slices(const FoldProblem& problem, const Machine& machine) {
+  FoldProblem slice = problem;
+  slice.slices = 1;
+  return can_run(Strategy::Slices, problem, {}) && suits_table(slice, machine) &&
+         problem.row_bytes <= kNarrowRowBytes && problem.ids >= kFewestIdsInSlice;
+}
+
 int64_t sample_size(const FoldProblem& problem, const Machine& machine) {
   if (prefers_elements(problem)) return 0;
-  if (!suits_table(problem, machine) && !suits_renumbering(problem)) return 0;
+  if (!suits_table(problem, machine) && !suits_renumbering(problem) &&
+      !suits_slices(problem, machine))
+    return 0;
   const int workers = table_workers(problem, machine);
   return problem.ids < kFewestIdsToSample && workers == 1 ? 0 : sample_size(problem.ids, workers);
 }
@@ -142,6 +171,9 @@ FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample,
                        const Machine& machine) {
   if (prefers_elements(problem)) return {Strategy::Elementwise};
   if (suits_renumbering(problem) && sample.has_few_keys()) return {Strategy::Renumbered};
+  if (suits_plain_loop(problem)) return {Strategy::PlainLoop};
+  if (suits_slices(problem, machine) && !sample.was_in_order()) return {Strategy::Slices};
+  if (suits_panels(problem, machine)) return {Strategy::Panels};
   if (!suits_table(problem, machine)) return {Strategy::Grouped};
   const int workers = table_workers(problem, machine);
   if (sample.was_in_order()) {

@@ -7,10 +7,13 @@
 #include "cpu/fold/elements.h"
 #include "cpu/fold/grouped.h"
 #include "cpu/fold/matches.h"
+#include "cpu/fold/panels.h"
+#include "cpu/fold/plain_loop.h"
 #include "cpu/fold/table_strategies.h"
 #include "cpu/fold/table_terms.h"
 #include "cpu/kernels.h"
 #include "cpu/keys/renumber.h"
+#include "cpu/runtime/parallel.h"
 #include "cpu/tuning.h"
 
 namespace keyfold::cpu {
@@ -51,12 +54,15 @@ class FoldRunner {
     const Shape& shape = fold_.out.shape();
     const bool has_ids = groups_ == nullptr || (groups_->position_keys.has_storage() &&
                                                 !fold_.grouped_rows.has_storage());
+    const Strides& strides = fold_.values.strides();
+    const bool has_slices_apart = shape[0] == 1 || std::abs(strides[0]) > std::abs(strides[1]);
     const bool is_vector =
-        has_ids && shape[0] == 1 && fold_.out.size() > 0 && fold_.values.size() > 0;
+        has_ids && has_slices_apart && fold_.out.size() > 0 && fold_.values.size() > 0;
     const bool matches = fold_.term == Term::MatchPosition;
     const CellKernel cells = is_vector && !matches ? kernel(false) : CellKernel();
     return {.ids = fold_.rows.has_storage() ? fold_.rows.size() : fold_.values.shape()[1],
             .keys = shape[1],
+            .slices = shape[0],
             .row_bytes = shape[2] * itemsize(matches ? fold_.center.dtype() : fold_.accumulator),
             .is_planned = groups_ != nullptr,
             .fits_table = matches ? is_vector : cells.run != nullptr,
@@ -64,8 +70,10 @@ class FoldRunner {
             .averages = fold_.averages,
             .has_terms = !takes_plain_values(fold_),
             .matches = matches,
+            .has_plain_loop = has_plain_loop(fold_),
             .out_is_new = fold_.out_is_new,
             .folds_in_place = can_fold_in_place(fold_),
+            .panel_rows = can_fold_panels(fold_) ? fold_.values.shape()[1] : 0,
             .element_lines = elements_ ? elements_->lines() : 0};
   }
 
@@ -97,7 +105,8 @@ class FoldRunner {
   /// False if the strategy declines. Nothing that a user sees has changed then.
   bool attempt(const FoldChoice& choice) {
     switch (choice.strategy) {
-      case Strategy::Grouped: by_groups(); break;
+      case Strategy::Grouped: by_groups(fold_grouped); break;
+      case Strategy::Panels: by_groups(fold_panels); break;
       case Strategy::Serial: fold_serially(table_fold(choice)); break;
       case Strategy::Windows:
         return try_windows(table_fold(choice), sample_.keys(), choice.window_keys);
@@ -109,6 +118,8 @@ class FoldRunner {
         break;
       case Strategy::Matches: fold_matches(fold_, ids(), choice.workers); break;
       case Strategy::Renumbered: return try_renumbered();
+      case Strategy::Slices: by_slices(); break;
+      case Strategy::PlainLoop: return try_plain_loop(fold_, keys_);
       case Strategy::Elementwise: return elements_ && try_fold_elements(*elements_, fold_);
     }
     return true;
@@ -124,7 +135,14 @@ class FoldRunner {
   }
 
   bool try_renumbered() {
-    const std::optional<Renumbered> renumbered = try_renumber(ids());
+    try {
+      if (try_with(guess_low_keys(ids(), sample_))) return true;
+    } catch (const IndexError&) {  // NOLINT(bugprone-empty-catch): a bad id is met again below.
+    }
+    return try_with(try_renumber(ids()));
+  }
+
+  bool try_with(const std::optional<Renumbered>& renumbered) {
     if (!renumbered) return false;
     const Shape& shape = fold_.out.shape();
     const Shape small_shape = {shape[0], renumbered->ids.rule.limit, shape[2]};
@@ -144,10 +162,25 @@ class FoldRunner {
     return true;
   }
 
-  void by_groups() {
+  void by_groups(void (*run)(const Fold&, const Groups&, bool)) {
     const bool absent_keys_are_done = prepare_for(problem_.ids);
-    if (groups_ != nullptr) return fold_grouped(fold_, *groups_, absent_keys_are_done);
-    fold_grouped(fold_, group(ids(), GroupLayout::Any), absent_keys_are_done);
+    if (groups_ != nullptr) return run(fold_, *groups_, absent_keys_are_done);
+    run(fold_, group(ids(), GroupLayout::Any), absent_keys_are_done);
+  }
+
+  /// With fewer slices than threads, each slice has all the threads in turn.
+  void by_slices() {
+    const Keys keys = groups_ != nullptr ? keys_ : Keys(ids());
+    const int threads = available_threads();
+    parallel_tasks(problem_.slices >= threads ? threads : 1, problem_.slices,
+                   [&](int, int64_t outer) {
+                     Fold slice = fold_;
+                     for (Tensor* part : {&slice.values, &slice.center, &slice.start, &slice.out}) {
+                       if (part->has_storage()) *part = narrow(*part, 0, outer, 1);
+                     }
+                     slice.out_is_new = false;
+                     FoldRunner(slice, keys).run();
+                   });
   }
 
   TableFold table_fold(const FoldChoice& choice) {
@@ -164,13 +197,24 @@ class FoldRunner {
   KeySample sample_;
 };
 
+/// Whether the values are rows after all, whose columns the user's transpose made the outer axis.
+bool is_transposed(const Fold& fold) {
+  const Shape& shape = fold.values.shape();
+  return shape[0] > 1 && shape[2] == 1 && !fold.center.has_storage() &&
+         fold.values.strides()[0] == itemsize(fold.values.dtype());
+}
+
 }  // namespace
 
-void fold(const Fold& fold, Keys keys) { last = FoldRunner(fold, keys).run(); }
+void fold(const Fold& fold, Keys keys) {
+  last = is_transposed(fold) ? FoldRunner(with_swapped_axes(fold), keys).run()
+                             : FoldRunner(fold, keys).run();
+}
 
 bool shares_groups(const Fold& fold, const Ids& ids) {
   FoldProblem second = FoldRunner(fold, ids).problem();
   second.has_terms = true;
+  if (suits_slices(second, this_machine())) return false;
   return !suits_table(second, this_machine()) && !may_renumber(second.ids, second.keys);
 }
 

@@ -63,8 +63,12 @@ class Level {
     const double bytes =
         static_cast<double>(cost_) * static_cast<double>(shape[0]) *
         static_cast<double>(shape[2] * setup_.accumulator_bytes + tuning::kRowOverheadBytes);
-    const int workers =
-        workers_for(static_cast<int64_t>(std::min(bytes, 1e18)), tuning::kRowBytesPerWorker);
+    const auto work = static_cast<int64_t>(std::min(bytes, 1e18));
+    const int workers = workers_for(work, tuning::kRowBytesPerWorker);
+    tasks_ = workers == 1
+                 ? 1
+                 : workers * std::clamp<int64_t>(work / workers / tuning::kGroupBytesPerTask, 1,
+                                                 tuning::kGroupTasksPerWorker);
     folders_.reserve(workers);
     for (int worker = 0; worker < workers; ++worker) folders_.emplace_back(setup_);
     if (!long_groups_.empty()) prepare_next_level();
@@ -79,11 +83,10 @@ class Level {
     const auto workers = static_cast<int>(folders_.size());
     const int64_t chunks = setup_.chunk_count();
     const int64_t lines = setup_.fold.out.shape()[0] * chunks;
-    const int64_t tasks = workers == 1 ? 1 : workers * tuning::kGroupTasksPerWorker;
-    const int64_t parts = ceil_div(tasks, lines);
-    parallel_tasks(workers, tasks, [&](int worker, int64_t task) {
-      const int64_t last = part_begin(lines * parts, tasks, task + 1);
-      for (int64_t piece = part_begin(lines * parts, tasks, task); piece < last; ++piece) {
+    const int64_t parts = ceil_div(tasks_, lines);
+    parallel_tasks(workers, tasks_, [&](int worker, int64_t task) {
+      const int64_t last = part_begin(lines * parts, tasks_, task + 1);
+      for (int64_t piece = part_begin(lines * parts, tasks_, task); piece < last; ++piece) {
         const int64_t line = piece / parts;
         fold_between(folders_[worker].folder, setup_.chunk(line / chunks, line % chunks),
                      cursor_at(part_begin(cost_, parts, piece % parts)),
@@ -146,6 +149,8 @@ class Level {
     const int64_t last = to.group + (to.slot > offsets_[to.group] ? 1 : 0);
     auto next_long = std::lower_bound(long_groups_.begin(), long_groups_.end(), from.group);
     for (int64_t group = from.group; group < last; ++group) {
+      if (setup_.has_plain_segments) group = folder.add_plain_segments(group, last);
+      if (group == last) break;
       const int64_t begin = offsets_[group];
       const int64_t end = offsets_[group + 1];
       const int64_t key = key_of(setup_.groups, group);
@@ -173,6 +178,7 @@ class Level {
   const int64_t* counts_;
   std::vector<int64_t> long_groups_;
   int64_t cost_;
+  int64_t tasks_ = 1;
   std::vector<Worker> folders_;
   Fold next_fold_;
   Groups next_groups_;
@@ -198,6 +204,13 @@ bool does_better_swapped(const Fold& fold, const Groups& groups) {
 
 }  // namespace
 
+Fold with_swapped_axes(Fold fold) {
+  for (Tensor* part : {&fold.values, &fold.center, &fold.start, &fold.out}) {
+    *part = swap_outer_and_inner(*part);
+  }
+  return fold;
+}
+
 void write_absent_keys(const Fold& fold) {
   return fold.start.has_storage() ? copy(fold.start, fold.out) : fill(fold.out, fold.fill);
 }
@@ -205,12 +218,7 @@ void write_absent_keys(const Fold& fold) {
 void fold_grouped(const Fold& fold, const Groups& groups, bool skips_absent) {
   if (fold.out.size() == 0) return;
   std::optional<Fold> swapped;
-  if (does_better_swapped(fold, groups)) {
-    swapped = fold;
-    for (Tensor* part : {&swapped->values, &swapped->center, &swapped->start, &swapped->out}) {
-      *part = swap_outer_and_inner(*part);
-    }
-  }
+  if (does_better_swapped(fold, groups)) swapped = with_swapped_axes(fold);
   Level level(swapped ? *swapped : fold, groups, skips_absent);
   level.fill_absent_keys();
   level.run();

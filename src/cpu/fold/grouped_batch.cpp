@@ -8,7 +8,7 @@
 namespace keyfold::cpu {
 namespace {
 
-constexpr int64_t kMostRows = 1024;
+constexpr int64_t kMostRows = kMostBatchRows / 2;
 constexpr int64_t kMostRuns = 256;
 constexpr int64_t kTileBytes = 16 << 10;
 // Chunks of columns, in bytes of accumulators. A prepared tile holds a whole block of such rows.
@@ -37,14 +37,24 @@ FoldSetup::FoldSetup(const Fold& given, const Groups& given_groups)
       move(converter(out.dtype, out.dtype)) {
   const bool weighted = fold.weights.has_storage();
   const bool has_start = fold.start.has_storage();
-  reads_directly = fold.term == Term::Value && values.has_packed_columns() &&
+  const bool in_turn = !fold.rows.has_storage() && !groups.order.has_storage();
+  const bool has_short_row_numbers = in_turn || fold.values.shape()[1] <= highest<uint32_t>();
+  reads_directly = fold.term == Term::Value && has_short_row_numbers &&
+                   values.has_packed_columns() &&
                    (heads == 1 || (depth >= kLeastDirectDepth && heads <= kMostDirectHeads)) &&
                    row_kernel(fold.combine, fold.accumulator, values.dtype, weighted, 1) != nullptr;
   writes_directly = !fold.averages && fold.finish == Finish::None &&
                     out.dtype == fold.accumulator && out.has_packed_columns() &&
                     (!has_start || start.has_packed_columns());
+  has_plain_segments =
+      writes_directly && !has_start && center.data == nullptr && !groups.keys.has_storage();
   chunk_width = std::min(heads * depth, (reads_directly ? kDirectChunkBytes : kPreparedChunkBytes) /
                                             accumulator_bytes);
+
+  const Tensor& rows = fold.rows.has_storage() ? fold.grouped_rows : groups.order;
+  if (rows.has_storage() && itemsize(rows.dtype()) == 4) {
+    narrow_rows = static_cast<const uint32_t*>(rows.data());
+  }
 }
 
 int64_t FoldSetup::chunk_count() const {
@@ -69,7 +79,7 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
   usual_rows_ = setup.reads_directly ? kMostRows / (setup.heads > 1 ? 4 : 1) : 2 * tile_rows;
   most_runs_ = setup.writes_directly ? kMostRuns : std::min(tile_rows, kMostRuns);
   most_runs_ = std::min(most_runs_, setup.groups.size + 1);
-  const int64_t rows = most_rows_ = std::min(std::max(usual_rows_, kBlock), setup.groups.size);
+  const int64_t rows = std::min(std::max(usual_rows_, kBlock), setup.groups.size);
   const int64_t result_bytes = setup.writes_directly ? 0 : most_runs_ * row_bytes;
   const int64_t tile_bytes = setup.reads_directly ? 0 : rows * row_bytes;
   // The values are packed before they are converted, and may be wider than the accumulators.
@@ -91,8 +101,8 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
     take(result_keys_, most_runs_);
     take(result_counts_, most_runs_);
     take(positions_, rows + kMostRowsAhead);
-    take(offsets_, rows + kMostRowsAhead);
-    take(spaced_offsets_, rows + kMostRowsAhead);
+    take(offsets_, std::max(rows, most_runs_));
+    take(rows_, rows + kMostRowsAhead);
     take(results_, result_bytes);
     take(weights_, weight_bytes);
     take(tile_, tile_bytes);
@@ -130,6 +140,30 @@ void BatchFolder::add_staged_segment(int64_t key, int64_t begin, int64_t end, in
   add_run(key, begin, end, load_start(key, to), to);
 }
 
+int64_t BatchFolder::add_plain_segments(int64_t first, int64_t last) {
+  const int64_t* offsets = setup_.groups.offsets.data_as<int64_t>();
+  const int64_t stride = setup_.out.row_stride;
+  for (; first < last; flush()) {
+    if (run_count_ == 0) first_slot_ = offsets[first];
+    const int64_t base = first_slot_;
+    const int64_t most_rows = std::max(usual_rows_, run_count_ == 0 ? kBlock : 0);
+    const int64_t stop = std::min(last, first + most_runs_ - run_count_);
+    std::byte* to = row_of(setup_.out, first);
+    Run* run = runs_ + run_count_;
+    bool is_plain = true;
+    for (int64_t begin = offsets[first] - base; first < stop; ++first, to += stride) {
+      const int64_t end = offsets[first + 1] - base;
+      is_plain = end > begin && end - begin <= kBlock;
+      if (!is_plain || end > most_rows) break;
+      *run++ = {static_cast<int32_t>(begin), static_cast<int32_t>(end), nullptr, to};
+      begin = end;
+    }
+    run_count_ = run - runs_;
+    if (!is_plain) break;
+  }
+  return first;
+}
+
 void BatchFolder::add_block(int64_t key, int64_t begin, int64_t end, bool is_first, std::byte* to) {
   if (is_full(end)) flush();
   add_run(key, begin, end, is_first ? load_start(key, to) : nullptr, to);
@@ -148,43 +182,62 @@ void BatchFolder::add_empty(int64_t key) const {
   }
 }
 
-/// Finds the position and the byte offset of n rows, and of those that will be prefetched.
-void BatchFolder::find_rows(int64_t n) {
+void BatchFolder::find_positions(int64_t n) {
+  const Tensor& order = setup_.groups.order;
+  if (!order.has_storage()) {
+    std::iota(positions_, positions_ + n, first_slot_);
+  } else if (order.dtype() == DType::UInt32) {
+    std::copy_n(order.data_as<uint32_t>() + first_slot_, n, positions_);
+  } else {
+    std::copy_n(order.data_as<int64_t>() + first_slot_, n, positions_);
+  }
+}
+
+/// Writes the row of each of the first n positions, times `scale`.
+template <class Word>
+void BatchFolder::look_up_rows(int64_t n, int64_t scale, Word* __restrict to) const {
+  const int64_t* __restrict positions = positions_;
+  const Tensor& rows = setup_.fold.rows;
+  if (!rows.has_storage()) {
+    for (int64_t i = 0; i < n; ++i) to[i] = static_cast<Word>(positions[i] * scale);
+    return;
+  }
+  visit_integer(rows.dtype(), [&]<class Id>() {
+    const Id* ids = rows.data_as<Id>();
+    const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
+    for (int64_t i = 0; i < n; ++i) {
+      to[i] = static_cast<Word>(static_cast<int64_t>(ids[positions[i] * step]) * scale);
+    }
+  });
+}
+
+/// A kernel's batch of n rows as they lie in the values.
+RowBatch BatchFolder::direct_batch(int64_t n) {
+  const Fold& fold = setup_.fold;
   const Groups& groups = setup_.groups;
   const int64_t kept = groups.offsets.data_as<int64_t>()[groups.count()];
   const int64_t known = std::min(n + kMostRowsAhead, kept - first_slot_);
-  int64_t* __restrict positions = positions_;
-  int64_t* __restrict offsets = offsets_;
-  if (!groups.order.has_storage()) {
-    std::iota(positions, positions + known, first_slot_);
-  } else if (groups.order.dtype() == DType::UInt32) {
-    std::copy_n(groups.order.data_as<uint32_t>() + first_slot_, known, positions);
+  RowBatch batch = {row_of(setup_.values, 0), setup_.values.row_stride, rows_, nullptr,
+                    columns_.heads,           columns_.depth,           runs_, run_count_};
+  const bool packs_weights = fold.weights.has_storage() && !has_weights_in_place();
+  if (!groups.order.has_storage() && !fold.rows.has_storage()) {
+    batch.base = row_of(setup_.values, first_slot_);
+    batch.rows = kRowsInTurn.data();
+    if (packs_weights) find_positions(n);
+  } else if (setup_.narrow_rows != nullptr && known == n + kMostRowsAhead) {
+    batch.rows = setup_.narrow_rows + first_slot_;
+    if (packs_weights) find_positions(n);
   } else {
-    std::copy_n(groups.order.data_as<int64_t>() + first_slot_, known, positions);
+    find_positions(known);
+    if (setup_.narrow_rows != nullptr) {
+      std::copy_n(setup_.narrow_rows + first_slot_, known, rows_);
+    } else {
+      look_up_rows(known, 1, rows_);
+    }
+    std::fill(rows_ + known, rows_ + n + kMostRowsAhead, 0);
   }
-
-  const int64_t row_stride = setup_.values.row_stride;
-  if (const Tensor& rows = setup_.fold.rows; rows.has_storage()) {
-    visit_integer(rows.dtype(), [&]<class Id>() {
-      const Id* ids = rows.data_as<Id>();
-      const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
-      for (int64_t i = 0; i < known; ++i) {
-        offsets[i] = static_cast<int64_t>(ids[positions[i] * step]) * row_stride;
-      }
-    });
-  } else {
-    for (int64_t i = 0; i < known; ++i) offsets[i] = positions[i] * row_stride;
-  }
-  std::fill(offsets + known, offsets + n + kMostRowsAhead, 0);
-}
-
-/// The offsets of rows that lie `stride` apart, which serve batch after batch.
-const int64_t* BatchFolder::evenly_spaced(int64_t stride) {
-  if (stride != spacing_) {
-    for (int64_t i = 0; i < most_rows_ + kMostRowsAhead; ++i) spaced_offsets_[i] = i * stride;
-    spacing_ = stride;
-  }
-  return spaced_offsets_;
+  if (fold.weights.has_storage()) batch.weights = pack_weights(n);
+  return batch;
 }
 
 /// Packs the weights of the chunk's heads. This uses up the positions.
@@ -193,21 +246,25 @@ const std::byte* BatchFolder::pack_weights(int64_t n) {
   const int64_t item_bytes = setup_.accumulator_bytes;
   const Rows source =
       packed_rows(weights.data(), weights.dtype(), item_bytes, setup_.heads * item_bytes);
-  if (!setup_.groups.order.has_storage() && columns_.heads == setup_.heads) {
-    return source.at(0, first_slot_);
-  }
+  if (has_weights_in_place()) return source.at(0, first_slot_);
   for (int64_t i = 0; i < n; ++i) positions_[i] *= source.row_stride;
   pack_rows(source, source.at(0, 0, columns_.first_head), positions_, n, columns_.heads, weights_);
   return weights_;
 }
 
-/// Makes a packed tile of what the fold takes from each of n rows. This uses up the offsets.
+/// Makes a packed tile of what the fold takes from each of n rows.
 const std::byte* BatchFolder::prepare_terms(int64_t n) {
   const Fold& fold = setup_.fold;
   const Rows& values = setup_.values;
   const int64_t width = columns_.width();
   const int64_t item_bytes = itemsize(setup_.term_dtype);
   const bool converts = values.dtype != setup_.term_dtype;
+  find_positions(n);
+  if (const uint32_t* rows = setup_.narrow_rows; rows != nullptr) {
+    for (int64_t i = 0; i < n; ++i) offsets_[i] = rows[first_slot_ + i] * values.row_stride;
+  } else {
+    look_up_rows(n, values.row_stride, offsets_);
+  }
   pack_rows(values, row_of(values, 0), offsets_, n, width, converts ? spare_ : tile_);
   if (converts) setup_.load_value(spare_, values.item_bytes, tile_, item_bytes, n * width);
 
@@ -258,22 +315,11 @@ void BatchFolder::store_results() {
 void BatchFolder::flush() {
   if (run_count_ == 0) return;
   const int64_t n = runs_[run_count_ - 1].end;
-  const bool in_order = setup_.reads_directly && !setup_.groups.order.has_storage() &&
-                        !setup_.fold.rows.has_storage() && !setup_.fold.weights.has_storage();
-  if (in_order) {
-    kernel_({row_of(setup_.values, first_slot_), evenly_spaced(setup_.values.row_stride), nullptr,
-             1, columns_.depth, runs_, run_count_,
-             setup_.values.row_stride == columns_.depth * setup_.values.item_bytes});
-  } else if (setup_.reads_directly) {
-    find_rows(n);
-    const void* weights = setup_.fold.weights.has_storage() ? pack_weights(n) : nullptr;
-    kernel_({row_of(setup_.values, 0), offsets_, weights, columns_.heads, columns_.depth, runs_,
-             run_count_});
+  if (setup_.reads_directly) {
+    kernel_(direct_batch(n));
   } else {
-    find_rows(n);
-    const std::byte* terms = prepare_terms(n);
-    kernel_({terms, evenly_spaced(columns_.width() * setup_.accumulator_bytes), nullptr, 1,
-             columns_.width(), runs_, run_count_});
+    kernel_({prepare_terms(n), columns_.width() * setup_.accumulator_bytes, kRowsInTurn.data(),
+             nullptr, 1, columns_.width(), runs_, run_count_});
   }
   if (result_count_ > 0) store_results();
   run_count_ = result_count_ = 0;

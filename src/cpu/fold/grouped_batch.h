@@ -35,10 +35,12 @@ struct FoldSetup {
   int64_t heads;
   int64_t depth;
   int64_t accumulator_bytes;
-  DType term_dtype;      ///< What values convert to before the term is applied.
-  bool reads_directly;   ///< A kernel takes the values and weights as they are.
-  bool writes_directly;  ///< A kernel's accumulators are the elements of `out`.
+  DType term_dtype;         ///< What values convert to before the term is applied.
+  bool reads_directly;      ///< A kernel takes the values and weights as they are.
+  bool writes_directly;     ///< A kernel's accumulators are the elements of `out`.
+  bool has_plain_segments;  ///< A segment needs nothing but the kernel, and its key is its number.
   int64_t chunk_width;
+  const uint32_t* narrow_rows = nullptr;  ///< Each slot's row of the values, if that is at hand.
   Converter load_value, load_start, store, move;
 };
 
@@ -57,6 +59,10 @@ class BatchFolder {
     add_run(key, begin, end, setup_.start.data != nullptr ? row_of(setup_.start, key) : nullptr,
             row_of(setup_.out, key));
   }
+
+  /// The same for plain segments from `first` on. Returns the first that is empty or long, or
+  /// `last`.
+  int64_t add_plain_segments(int64_t first, int64_t last);
 
   /// One of several blocks of a segment, whose accumulators go to `to`.
   void add_block(int64_t key, int64_t begin, int64_t end, bool is_first, std::byte* to);
@@ -79,8 +85,13 @@ class BatchFolder {
   }
   void add_staged_segment(int64_t key, int64_t begin, int64_t end, int64_t count);
   const void* load_start(int64_t key, std::byte* to) const;
-  void find_rows(int64_t n);
-  const int64_t* evenly_spaced(int64_t stride);
+  void find_positions(int64_t n);
+  template <class Word>
+  void look_up_rows(int64_t n, int64_t scale, Word* to) const;
+  RowBatch direct_batch(int64_t n);
+  bool has_weights_in_place() const {
+    return !setup_.groups.order.has_storage() && columns_.heads == setup_.heads;
+  }
   const std::byte* pack_weights(int64_t n);
   const std::byte* prepare_terms(int64_t n);
   void store_results();
@@ -89,16 +100,15 @@ class BatchFolder {
   Columns columns_;
   RowKernel kernel_ = nullptr;
   int64_t usual_rows_;  ///< A batch holds this many rows, or one longer block.
-  int64_t most_rows_;
   int64_t most_runs_;
-  std::optional<int64_t> spacing_;
   int64_t first_slot_ = 0;
   int64_t run_count_ = 0;
   int64_t result_count_ = 0;
 
   Memory memory_;
   Run* runs_;
-  int64_t *run_keys_, *result_keys_, *result_counts_, *positions_, *offsets_, *spaced_offsets_;
+  int64_t *run_keys_, *result_keys_, *result_counts_, *positions_, *offsets_;
+  uint32_t* rows_;
   std::byte *results_, *weights_, *tile_, *operands_, *spare_;
 };
 

@@ -16,8 +16,105 @@ namespace {
 constexpr int kPanelVectors = 8;
 // Rows wider than a panel are taken this many at a time, so that each is read front to back.
 constexpr int32_t kRowsPerSweep = 8;
-constexpr int64_t kBytesAhead = 4096;
+constexpr int64_t kBytesAhead = 8192;
 constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kRunsAtOnce = 8;
+constexpr int64_t kStreamBytesAhead = 2048;
+
+#if HWY_TARGET != HWY_SCALAR
+template <class D, class V, size_t kLanes>
+HWY_INLINE void transpose(D d, V (&vectors)[kLanes]) {
+#pragma GCC unroll 2
+  for (size_t round = 1; round < kLanes; round *= 2) {
+    V next[kLanes];
+#pragma GCC unroll 2
+    for (size_t k = 0; k < kLanes / 2; ++k) {
+      next[2 * k] = hn::InterleaveLower(d, vectors[k], vectors[k + kLanes / 2]);
+      next[2 * k + 1] = hn::InterleaveUpper(d, vectors[k], vectors[k + kLanes / 2]);
+    }
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kLanes; ++k) vectors[k] = next[k];
+  }
+}
+
+/// Folds up to kRunsAtOnce runs of scalars, one in each lane, so that neither the chain of
+/// additions nor the branch at a run's end holds up the others. It reads a block past each run.
+template <class R, class T>
+HWY_INLINE void fold_side_by_side(const T* terms, const Run* runs, int64_t count) {
+  constexpr size_t kLanes = 16 / sizeof(T);
+  constexpr size_t kVectors = kRunsAtOnce / kLanes;
+  const hn::FixedTag<T, kLanes> d;
+  using V = hn::Vec<decltype(d)>;
+  std::array<const T*, kRunsAtOnce> firsts;
+  std::array<T, kRunsAtOnce> lengths;
+  std::array<T, kRunsAtOnce> results;
+  int32_t longest = 0;
+#pragma GCC unroll 8
+  for (int64_t r = 0; r < kRunsAtOnce; ++r) {
+    const Run& run = runs[std::min(r, count - 1)];
+    firsts[r] = terms + run.begin;
+    lengths[r] = static_cast<T>(run.end - run.begin);
+    results[r] = run.from != nullptr ? *static_cast<const T*>(run.from) : R::identity();
+    longest = std::max(longest, run.end - run.begin);
+  }
+  // Only a negative zero leaves every sum as it is.
+  const V padding = hn::Set(d, R::kKind == Combine::Sum ? T{-0.0} : R::identity());
+  V sums[kVectors];
+  V left[kVectors];
+#pragma GCC unroll 4
+  for (size_t v = 0; v < kVectors; ++v) {
+    sums[v] = hn::LoadU(d, &results[v * kLanes]);
+    left[v] = hn::LoadU(d, &lengths[v * kLanes]);
+  }
+  for (int64_t done = 0; done < longest; done += kLanes) {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) {
+      V steps[kLanes];
+#pragma GCC unroll 4
+      for (size_t k = 0; k < kLanes; ++k) steps[k] = hn::LoadU(d, firsts[v * kLanes + k] + done);
+      transpose(d, steps);
+#pragma GCC unroll 4
+      for (size_t k = 0; k < kLanes; ++k) {
+        const auto is_inside = hn::Gt(left[v], hn::Set(d, static_cast<T>(k)));
+        sums[v] = vector_apply<R>(sums[v], hn::IfThenElse(is_inside, steps[k], padding));
+      }
+      left[v] = hn::Sub(left[v], hn::Set(d, T{kLanes}));
+    }
+  }
+#pragma GCC unroll 4
+  for (size_t v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, &results[v * kLanes]);
+  for (int64_t r = 0; r < count; ++r) *static_cast<T*>(runs[r].to) = results[r];
+}
+
+/// Gathers all terms first: that loop waits for nothing, so it keeps many reads in flight.
+template <class R, class In, bool kWeighted>
+void scalars(const RowBatch& batch) {
+  using T = typename R::Value;
+  std::array<T, kMostBatchRows + kBlock> terms;
+  const int64_t n = batch.runs[batch.run_count - 1].end;
+  const std::byte* const base = batch.base;
+  const int64_t stride = batch.stride;
+  const uint32_t* const rows = batch.rows;
+  const auto* const weights = static_cast<const T*>(batch.weights);
+  const auto term = [=](int64_t i, int64_t offset) {
+    const T value = convert<T>(*reinterpret_cast<const In*>(base + offset));
+    return kWeighted ? weights[i] * value : value;
+  };
+  if (batch.is_contiguous(sizeof(In))) {
+    for (int64_t i = 0; i < n; ++i) terms[i] = term(i, i * int64_t{sizeof(In)});
+  } else {
+    const auto fetch = [=](int64_t i) {
+      prefetch(rows + i, kStreamBytesAhead);
+      if (kWeighted) prefetch(weights + i, kStreamBytesAhead);
+    };
+    for_each_by_lines(n, fetch, [&](int64_t i) { terms[i] = term(i, rows[i] * stride); });
+  }
+  std::fill_n(&terms[n], kBlock, 0);
+  for (int64_t r = 0; r < batch.run_count; r += kRunsAtOnce) {
+    fold_side_by_side<R>(terms.data(), batch.runs + r, std::min(kRunsAtOnce, batch.run_count - r));
+  }
+}
+#endif
 
 template <class R, class In, bool kWeighted>
 struct Kernel {
@@ -38,15 +135,15 @@ struct Kernel {
                                     : hn::Set(d, R::identity());
     }
     const std::byte* base = batch.base + column * sizeof(In);
-    const int64_t* offsets = batch.offsets;
+    const uint32_t* rows = batch.rows;
     for (int64_t i = run.begin; i < run.end; ++i) {
-      const int64_t next = offsets[i + ahead];
+      const int64_t next = rows[i + ahead] * batch.stride;
 #pragma GCC unroll 8
       for (int64_t line = 0; line < kVectors * kLanes * int64_t{sizeof(In)}; line += kLineBytes) {
         prefetch(base, next + line);
       }
-      if (kVectors > 1) prefetch(base, next + width * sizeof(In) - 1);
-      const auto* row = reinterpret_cast<const In*>(base + offsets[i]);
+      if (kVectors * kLanes > 1) prefetch(base, next + width * sizeof(In) - 1);
+      const auto* row = reinterpret_cast<const In*>(base + rows[i] * batch.stride);
 #pragma GCC unroll 8
       for (int k = 0; k < kVectors; ++k) {
         auto value = load_widened(d, row + at(k));
@@ -67,14 +164,26 @@ struct Kernel {
     return std::clamp<int64_t>(kBytesAhead / row_bytes, kRowsPerSweep / 2, kMostRowsAhead);
   }
 
-  template <int kVectors, size_t kLanes>
+  template <int kVectors, size_t kLanes, bool kOneHead = true>
   static void narrow(const RowBatch& given) {
-    const RowBatch batch = given;
+    if constexpr (kWeighted && kOneHead) {
+      if (given.heads > 1) return narrow<kVectors, kLanes, false>(given);
+    }
+    RowBatch batch = given;
+    if constexpr (kOneHead) batch.heads = 1;
     // The processor's own prefetcher keeps more lines in flight than instructions can.
-    const int64_t ahead = batch.contiguous && kVectors == kPanelVectors ? 0 : rows_ahead(batch);
+    const int64_t ahead =
+        kVectors == kPanelVectors && batch.is_contiguous(sizeof(In)) ? 0 : rows_ahead(batch);
     for (int64_t r = 0; r < batch.run_count; ++r) {
       const Run run = batch.runs[r];
-      for (int64_t head = 0; head < (kWeighted ? batch.heads : 1); ++head) {
+      if constexpr (kVectors <= 2) {
+        // Short rows go by so fast that the processor's prefetcher falls behind on these.
+        for (const int64_t i : {run.begin, (run.begin + run.end) / 2}) {
+          prefetch(batch.rows + i, kStreamBytesAhead);
+          if (kWeighted) prefetch(static_cast<const T*>(batch.weights) + i, kStreamBytesAhead);
+        }
+      }
+      for (int64_t head = 0; head < batch.heads; ++head) {
         panel<kVectors>(hn::CappedTag<T, kLanes>(), batch, run, head, head * batch.depth,
                         batch.depth, ahead);
       }
@@ -87,7 +196,8 @@ struct Kernel {
     constexpr int64_t kFull = kPanelVectors * hn::MaxLanes(d);
     const int64_t ahead = rows_ahead(batch);
     // Several rows of one page, read side by side, defeat the hardware prefetcher.
-    const bool share_pages = batch.contiguous && batch.depth * int64_t{sizeof(In)} < kPageBytes;
+    const bool share_pages =
+        batch.is_contiguous(sizeof(In)) && batch.depth * int64_t{sizeof(In)} < kPageBytes;
     const int32_t rows = share_pages ? 1 : kRowsPerSweep;
     for (int64_t r = 0; r < batch.run_count; ++r) {
       const int32_t end = batch.runs[r].end;
@@ -115,6 +225,12 @@ struct Kernel {
 
   static RowKernel choose(int64_t depth) {
     constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (std::is_floating_point_v<T>) {
+      if (depth == 1) return scalars<R, In, kWeighted>;
+    }
+#endif
+    if (depth == kLanes) return narrow<1, kLanes>;
     if (depth <= 2 * kLanes) return two_vectors<kLanes>(depth);
     if (depth <= 4 * kLanes) return narrow<4, kLanes>;
     return depth <= kPanelVectors * kLanes ? narrow<kPanelVectors, kLanes> : wide;
@@ -133,8 +249,8 @@ void plain_kernel(const RowBatch& batch) {
       to[j] = run.from != nullptr ? static_cast<const T*>(run.from)[j] : R::identity();
     }
     for (int64_t i = run.begin; i < run.end; ++i) {
-      prefetch(batch.base, batch.offsets[i + kRowsPerSweep]);
-      const auto* row = reinterpret_cast<const T*>(batch.base + batch.offsets[i]);
+      prefetch(batch.base, batch.rows[i + kRowsPerSweep] * batch.stride);
+      const auto* row = reinterpret_cast<const T*>(batch.base + batch.rows[i] * batch.stride);
       for (int64_t j = 0; j < width; ++j) to[j] = R::apply(to[j], row[j]);
     }
   }

@@ -19,10 +19,10 @@ void keep_least(int64_t& cell, uint64_t position) {
   }
 }
 
-template <class T>
+template <class T, bool kScalars>
 void match_share(const Fold& values, const Ids& ids, int64_t begin, int64_t end,
                  int64_t* positions) {
-  const int64_t width = values.out.shape()[2];
+  const int64_t width = kScalars ? 1 : values.out.shape()[2];
   const auto last = static_cast<uint32_t>(ids.rule.limit - 1);
   const KeyReader<uint32_t> reader(ids);
   const TermReader terms(values, width);
@@ -36,15 +36,16 @@ void match_share(const Fold& values, const Ids& ids, int64_t begin, int64_t end,
     for (int64_t column = 0; column < width; ++column) {
       const T* extremes = values.center.data_as<T>() + column;
       int64_t count = 0;
-#pragma GCC unroll 4
-      for (uint32_t i = 0; i < n; ++i) {
+      const auto fetch = [=](int64_t i) {
+        reader.fetch_ahead(first + i);
+        prefetch(rows + i * width, kKeyTile * width * int64_t{sizeof(T)});
+      };
+      for_each_by_lines(n, fetch, [&](int64_t i) {
         prefetch(extremes, keys[i + kCellsAhead] * width * int64_t{sizeof(T)});
-        matches[count] = i;
-        count +=
-            matches_extreme(rows[i * width + column], extremes[std::min(keys[i], last) * width])
-                ? 1
-                : 0;
-      }
+        const T extreme = extremes[std::min(keys[i], last) * width];
+        matches[count] = static_cast<uint32_t>(i);
+        count += matches_extreme(rows[i * width + column], extreme) ? 1 : 0;
+      });
       for (int64_t i = 0; i < count; ++i)
         prefetch(positions, (keys[matches[i]] * width + column) * 8);
       for (int64_t i = 0; i < count; ++i) {
@@ -61,10 +62,12 @@ void fold_matches(const Fold& fold, const Ids& ids, int workers) {
   Fold values = fold;
   values.term = Term::Value;
   values.accumulator = fold.center.dtype();
-  const auto match = is_float(values.accumulator)
-                         ? visit_real(values.accumulator, []<class T>() { return &match_share<T>; })
-                     : itemsize(values.accumulator) == 4 ? &match_share<int32_t>
-                                                         : &match_share<int64_t>;
+  const auto match_as = [&]<class T>() {
+    return fold.out.shape()[2] == 1 ? &match_share<T, true> : &match_share<T, false>;
+  };
+  const auto match = is_float(values.accumulator)        ? visit_real(values.accumulator, match_as)
+                     : itemsize(values.accumulator) == 4 ? match_as.operator()<int32_t>()
+                                                         : match_as.operator()<int64_t>();
 
   const bool in_place = can_fold_in_place(fold);
   const Tensor table = in_place ? fold.out : allocate_scratch(fold.out.shape(), DType::Int64);

@@ -39,7 +39,6 @@ class PartitionFolder {
       hot_.push_back(
           {.key = key, .sums = {table_.cell(key), table_.cell(key) + table_.row_bytes()}});
     }
-    for (int64_t i = 0; i < std::ssize(offsets_); ++i) offsets_[i] = i * terms_.row_bytes();
   }
 
   void run() {
@@ -95,8 +94,8 @@ class PartitionFolder {
         // The first block goes on from the key's cell, which may hold a start.
         const Run run = {0, static_cast<int32_t>(n), next > 0 && next % kBlock == 0 ? nullptr : sum,
                          sum};
-        kernel({piece.items + done * terms_.row_bytes(), offsets_.data(), nullptr, 1, width, &run,
-                1, true});
+        kernel({piece.items + done * terms_.row_bytes(), terms_.row_bytes(), kRowsInTurn.data(),
+                nullptr, 1, width, &run, 1});
         done += n;
         next += n;
       }
@@ -134,7 +133,6 @@ class PartitionFolder {
   Partition partition_;
   std::deque<Feeder> feeders_;
   std::vector<HotKey> hot_;
-  std::array<int64_t, kBlock + kMostRowsAhead> offsets_;
 };
 
 }  // namespace

@@ -23,6 +23,8 @@ TermReader::TermReader(const Fold& fold, int64_t lanes)
   if (!fold.weights.has_storage()) return;
   weights_ = packed_rows(fold.weights.data(), fold.accumulator, packed_.item_bytes,
                          fold.weights.shape()[1] * packed_.item_bytes);
+  is_product_ = fold.rows.has_storage() && width_ == 1 && is_float(packed_.dtype) &&
+                values_.dtype == packed_.dtype;
 }
 
 bool TermReader::is_packed(const Rows& source) const {
@@ -36,8 +38,10 @@ const std::byte* TermReader::read(int64_t first, int64_t n, const uint32_t* keys
   if (reads_in_place_ && (!reads_past_rows_ || first + n < fold_.values.shape()[1])) {
     return values_.at(0, first);
   }
+  const auto position = [first](int64_t i) { return first + i; };
+  if (is_product_) return multiply_scalars(position, n, keys, tile);
   if (fold_.rows.has_storage()) {
-    gather_values([first](int64_t i) { return first + i; }, n, keys, tile);
+    gather_values(position, n, keys, tile);
   } else {
     Rows copy = packed_;
     copy.data = tile.terms.data();
@@ -49,10 +53,16 @@ const std::byte* TermReader::read(int64_t first, int64_t n, const uint32_t* keys
 
 const std::byte* TermReader::pick(int64_t first, const uint32_t* picks, int64_t n,
                                   const uint32_t* keys, TermTile& tile) const {
-  gather_values([=](int64_t i) { return first + picks[i]; }, n, keys, tile);
+  const auto position = [=](int64_t i) { return first + picks[i]; };
+  if (is_product_) return multiply_scalars(position, n, keys, tile);
+  gather_values(position, n, keys, tile);
   if (weights_.data == nullptr) return apply(nullptr, n, keys, tile);
   const int64_t stride = weights_.row_stride;
-  for (int64_t i = 0; i < n; ++i) tile.offsets[i] = picks[i] * stride;
+  const std::byte* next_tile = weights_.at(0, first);
+  for (int64_t i = 0; i < n; ++i) {
+    tile.offsets[i] = picks[i] * stride;
+    prefetch(next_tile, tile.offsets[i] + kKeyTile * stride);
+  }
   pack_rows(weights_, weights_.at(0, first), tile.offsets.data(), n, fold_.weights.shape()[1],
             tile.operands.data());
   return apply(tile.operands.data(), n, keys, tile);
@@ -76,6 +86,7 @@ void TermReader::gather_values(Position position, int64_t n, const uint32_t* key
       const Id* ids = rows.data_as<Id>();
       const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
       for (int64_t i = 0; i < n; ++i) {
+        prefetch(ids + position(i) * step, kKeyTile * step * int64_t{sizeof(Id)});
         // The row of a dropped position may be anything.
         const auto row = static_cast<int64_t>(ids[position(i) * step]);
         tile.offsets[i] = (keys[i] == limit ? 0 : row) * stride;
@@ -85,6 +96,30 @@ void TermReader::gather_values(Position position, int64_t n, const uint32_t* key
     for (int64_t i = 0; i < n; ++i) tile.offsets[i] = position(i) * stride;
   }
   pack(values_, n, tile);
+}
+
+/// One loop lets the reads of rows, weights and values wait for memory at the same time.
+template <class Position>
+const std::byte* TermReader::multiply_scalars(Position position, int64_t n, const uint32_t* keys,
+                                              TermTile& tile) const {
+  const Tensor& rows = fold_.rows;
+  const auto multiply = [&, values = values_, limit = limit_]<class Id, class T>() {
+    const Id* ids = rows.data_as<Id>();
+    const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
+    const T* weights = fold_.weights.data_as<T>();
+    T* terms = reinterpret_cast<T*>(tile.terms.data());
+    for (int64_t i = 0; i < n; ++i) {
+      const int64_t at = position(i);
+      prefetch(ids + at * step, kKeyTile * step * int64_t{sizeof(Id)});
+      prefetch(weights + at, kKeyTile * int64_t{sizeof(T)});
+      const int64_t row = keys[i] == limit ? 0 : static_cast<int64_t>(ids[at * step]);
+      terms[i] = weights[at] * *reinterpret_cast<const T*>(values.at(0, row));
+    }
+  };
+  visit_integer(rows.dtype(), [&]<class Id>() {
+    visit_real(packed_.dtype, [&]<class T>() { multiply.template operator()<Id, T>(); });
+  });
+  return tile.terms.data();
 }
 
 void TermReader::pack(const Rows& source, int64_t n, TermTile& tile) const {

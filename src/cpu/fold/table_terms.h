@@ -47,6 +47,9 @@ class TermReader {
  private:
   template <class Position>
   void gather_values(Position position, int64_t n, const uint32_t* keys, TermTile& tile) const;
+  template <class Position>
+  const std::byte* multiply_scalars(Position position, int64_t n, const uint32_t* keys,
+                                    TermTile& tile) const;
   /// Converts the rows at the tile's offsets.
   void pack(const Rows& source, int64_t n, TermTile& tile) const;
   const std::byte* apply(const std::byte* weights, int64_t n, const uint32_t* keys,
@@ -61,6 +64,7 @@ class TermReader {
   Rows weights_;  ///< A row for each position, or no data.
   int64_t most_copied_;
   bool reads_in_place_;
+  bool is_product_ = false;  ///< Of a sparse matrix and a vector of accumulators.
 };
 
 }  // namespace keyfold::cpu

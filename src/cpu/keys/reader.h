@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/arrays/ids.h"
+#include "cpu/runtime/prefetch.h"
 
 namespace keyfold::cpu {
 
@@ -28,11 +29,17 @@ class KeyReader {
   /// so callers may read in any order.
   void read(int64_t first, int64_t n, Key* keys) const;
 
+  /// Starts loading the id a tile after that position. A loop over keys calls this for every
+  /// eighth, so that the next read does not wait for memory.
+  void fetch_ahead(int64_t position) const { prefetch(data_, (position + kKeyTile) * stride_); }
+
   using Narrow = bool (*)(const void* ids, int64_t stride, int64_t n, const IdRule& rule,
                           Key* keys);
 
  private:
   const Ids& ids_;
+  const void* data_ = ids_.values.data();
+  int64_t stride_ = ids_.values.strides()[0];
   Key dropped_;
   Narrow narrow_;
 };

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "core/arrays/dtypes.h"
@@ -28,18 +29,21 @@ class Numbering {
   }
 
   /// Returns false if there are too many keys.
-  bool number(const uint32_t* keys, int64_t n, Number* numbers) {
+  template <class FetchAhead>
+  bool number(const uint32_t* keys, int64_t n, Number* numbers, FetchAhead fetch_ahead) {
     const std::atomic<uint64_t>* const slots = slots_.data();
     const int bits = bits_;
-    for (int64_t i = 0; i < n; ++i) {
-      uint64_t found = slots[home(keys[i], bits)].load(std::memory_order_relaxed);
-      if (!holds(found, keys[i])) [[unlikely]] {
-        found = find_or_add(keys[i]);
-        if (found == 0) return false;
+    bool fits = true;
+    for_each_by_lines(n, fetch_ahead, [&](int64_t i) {
+      const uint32_t key = keys[i];
+      uint64_t found = slots[home(key, bits)].load(std::memory_order_relaxed);
+      if (!holds(found, key)) [[unlikely]] {
+        found = fits ? find_or_add(key) : 0;
+        fits = found != 0;
       }
       numbers[i] = static_cast<Number>(found);
-    }
-    return true;
+    });
+    return fits;
   }
 
   const std::vector<uint32_t>& keys() const { return keys_; }
@@ -57,7 +61,7 @@ class Numbering {
     }
   }
 
-  uint64_t find_or_add(uint32_t key) {
+  [[gnu::noinline]] uint64_t find_or_add(uint32_t key) {
     if (const uint64_t found = probe(key); holds(found, key)) return found;
     const std::lock_guard lock(mutex_);
     std::atomic<uint64_t>& slot = probe(key);
@@ -82,6 +86,18 @@ bool may_renumber(int64_t ids, int64_t limit) {
          limit <= highest<int32_t>() && limit * tuning::kMostIdsPerRenumberedKey >= ids;
 }
 
+std::optional<Renumbered> guess_low_keys(const Ids& ids, const KeySample& sample) {
+  if (sample.keys().empty()) return std::nullopt;
+  const int64_t bound = 2 * int64_t{sample.keys().back()} + 1;
+  if (bound > std::min(tuning::kMostRenumberedKeys, ids.rule.limit)) return std::nullopt;
+  Ids low = ids;
+  low.rule = {
+      .limit = bound, .low = ids.rule.low, .drop_below = ids.rule.drop_below && !ids.rule.wrap};
+  const Tensor keys = allocate({bound}, DType::UInt32);
+  std::iota(keys.data_as<uint32_t>(), keys.data_as<uint32_t>() + bound, 0);
+  return Renumbered{low, {keys, {.limit = ids.rule.limit}}};
+}
+
 std::optional<Renumbered> try_renumber(const Ids& ids) {
   const int64_t n = ids.values.size();
   const KeyReader<uint32_t> reader(ids);
@@ -92,7 +108,9 @@ std::optional<Renumbered> try_renumber(const Ids& ids) {
   std::atomic<bool> fits = true;
   parallel_ranges(workers_for(n, tuning::kIdsPerWorker), n, [&](int, int64_t begin, int64_t end) {
     for_each_key_tile(reader, begin, end, [&](int64_t first, int64_t size, const uint32_t* keys) {
-      if (!numbering.number(keys, size, numbers.data_as<Number>() + first)) fits = false;
+      const auto fetch_ahead = [reader, first](int64_t i) { reader.fetch_ahead(first + i); };
+      if (!numbering.number(keys, size, numbers.data_as<Number>() + first, fetch_ahead))
+        fits = false;
       return fits.load();
     });
   });

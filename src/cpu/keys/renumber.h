@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/arrays/ids.h"
+#include "cpu/keys/sample.h"
 
 namespace keyfold::cpu {
 
@@ -17,5 +17,9 @@ bool may_renumber(int64_t ids, int64_t limit);
 
 /// Nothing if too many keys are in use. The ids' limit fits 31 bits.
 std::optional<Renumbered> try_renumber(const Ids& ids);
+
+/// Keys that are their own numbers, if the sampled ones are all low. This reads no id, so reading
+/// them later throws IndexError if the guess was wrong.
+std::optional<Renumbered> guess_low_keys(const Ids& ids, const KeySample& sample);
 
 }  // namespace keyfold::cpu

@@ -11,4 +11,16 @@ KEYFOLD_PORTABLE void prefetch(const void* base, int64_t offset = 0) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
+/// Calls f(i) for each i below n, and fetch(i) before every eighth: once for each line of int64.
+template <class Fetch, class F>
+[[gnu::always_inline]] inline void for_each_by_lines(int64_t n, Fetch fetch, F f) {
+  int64_t first = 0;
+  for (; first + 8 <= n; first += 8) {
+    fetch(first);
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < 8; ++i) f(first + i);
+  }
+  for (; first < n; ++first) f(first);
+}
+
 }  // namespace keyfold::cpu

@@ -132,19 +132,22 @@ def test_few_keys_among_many(rare_keys, width):
     assert kf.int_bincount(ids, 0, segments).tolist() == counts.tolist()
 
 
-@pytest.mark.parametrize("shape", [(900, 3, 1), (900, 5, 2), (70, 600, 1), (6, 40, 50)])
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_short_and_moved_axes(shape, order):
-    rng = np.random.default_rng(7)
-    x = np.asarray(random_values(rng, shape, np.float32), order=order)
-    ids = rng.integers(0, 2, shape[1]) * 2
-    for reduce in ("sum", "mean", "max"):
-        expected = reference.segment_reduce(x, ids, 3, reduce, axis=1)
-        assert_same(kf.segment_reduce(x, ids, 3, reduce, axis=1), expected)
-    data, index = expected.copy(), np.broadcast_to(ids[:, None], shape)
-    assert_same(kf.gather_elements(data, index, axis=1), data[:, ids])
-    expected[:, ids] = x
-    assert_same(kf.scatter_elements(data, index, x, axis=1), expected)
+@pytest.mark.parametrize("stray", [None, 90000, -1, 1 << 17])
+def test_low_keys_with_one_that_the_sample_misses(stray):
+    rng = np.random.default_rng(8)
+    segments, ids = 1 << 17, rng.integers(0, 50, 100000) * 3
+    x, data = (random_values(rng, size, np.float32) for size in (len(ids), segments))
+    ids[54321] = ids[0] if stray is None else stray
+    kept = (ids >= 0) & (ids < segments)
+    expected = reference.segment_reduce(x[kept], ids[kept], segments, "max")
+    assert_same(kf.segment_reduce(x, ids, segments, "max", invalid="drop"), expected)
+    assert _core.last_strategy() == "renumbered"
+    if stray == segments:
+        with pytest.raises(IndexError, match=rf"ids\[54321\] is {stray}"):
+            kf.segment_reduce(x, ids, segments)
+    else:
+        wrapped = reference.scatter_rows(data, ids % segments, x, "add")
+        assert_same(kf.scatter_nd(data, ids[:, None], x, "add"), wrapped)
 
 
 @pytest.mark.parametrize("shape", [(9, 5), (1, 7, 1), (3, 1, 4), (2, 3, 4, 5), (4, 4, 4)])

@@ -43,6 +43,16 @@ def _along_axis_1(shape: tuple[int, ...], segments: int, config: Config) -> _Rac
     )
 
 
+def _transposed(config: Config) -> _Race:
+    x = make_values(config.scaled(2 * MI), 4)
+    ids = make_ids("uniform", len(x), 1000)
+    return (
+        lambda: kf.segment_reduce(x.T, ids, 1000, axis=1),
+        {"keyfold along axis 0": lambda: kf.segment_reduce(x, ids, 1000).T},
+        _expected(x.T, ids, 1000, 1),
+    )
+
+
 def _expanded_index(config: Config) -> _Race:
     x, ids = make_values(config.scaled(700_000), 3), np.array([1, 0, 1])
     data, index = np.zeros((len(x), 2), x.dtype), np.broadcast_to(ids, x.shape)
@@ -88,7 +98,7 @@ def _variance(keys: int, config: Config) -> _Race:
     x, ids, segments = _scalars(keys, config)
 
     def by_hand(mean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return mean(x * x) - mean(x) ** 2
+        return mean(np.square(x - mean(x)[ids]))
 
     own = partial(kf.segment_reduce, ids=ids, num_segments=segments, reduce="mean")
     plain = partial(peers.expected_reduction, ids=ids, segments=segments, reduce="mean")
@@ -154,7 +164,10 @@ _LAYOUTS: dict[str, Callable[[Config], Any]] = {
     "short-axis": partial(_along_axis_1, (700_000, 3), 2),
     "short-axis-pairs": partial(_along_axis_1, (350_000, 3, 2), 2),
     "short-axis-32": partial(_along_axis_1, (100_000, 32), 8),
+    "middle-axis": partial(_along_axis_1, (16 * KI, 512), 128),
     "long-axis": partial(_along_axis_1, (4, 2 * MI), 1000),
+    "long-axis-64": partial(_along_axis_1, (64, 128 * KI), 1000),
+    "long-axis-transposed": _transposed,
     "expanded-index": _expanded_index,
     "moved-axis": _moved_axis,
     "few-keys": partial(_few_keys, 4 * MI, True),
