@@ -8,6 +8,7 @@
 #include "cpu/keys/renumber.h"
 #include "cpu/keys/sample.h"
 #include "cpu/rows/convert.h"
+#include "cpu/runtime/machine.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/prefetch.h"
@@ -124,6 +125,48 @@ void count_dense(const Ids& ids, const Tensor& out) {
                   });
 }
 
+/// Bytes keep a large histogram in cache. A bin that wraps is noted, and made up for at the end.
+template <class Counter>
+void count_in_bytes(const Ids& ids, int workers, Counter* out) {
+  const int64_t bins = ids.rule.limit;
+  const int64_t spacing = (ceil_div(bins + 1, kLineBytes) | 1) * kLineBytes;
+  const Scratch<uint8_t> histograms(workers * spacing);
+  std::vector<std::vector<uint32_t>> wraps(workers);
+  parallel_ranges(workers, ids.values.size(), [&](int worker, int64_t begin, int64_t end) {
+    const KeyReader<uint32_t> reader(ids);
+    uint8_t* const own = histograms.data() + worker * spacing;
+    std::fill_n(own, spacing, 0);
+    std::vector<uint32_t> wrapped;
+    for_each_key_tile(reader, begin, end, [&](int64_t first, int64_t n, const uint32_t* keys) {
+      const auto fetch = [reader, first](int64_t i) { reader.fetch_ahead(first + i); };
+      for_each_by_lines(n, fetch, [&wrapped, own, keys](int64_t i) {
+        if (++own[keys[i]] == 0) [[unlikely]] {
+          wrapped.push_back(keys[i]);
+        }
+      });
+      return true;
+    });
+    wraps[worker] = std::move(wrapped);
+  });
+  parallel_ranges(workers_for(bins * (workers + 8), tuning::kCopiedBytesPerWorker), bins,
+                  [&](int, int64_t begin, int64_t end) {
+                    for (int64_t first = begin; first < end; first += kKeyTile) {
+                      const int64_t n = std::min(kKeyTile, end - first);
+                      std::array<uint32_t, kKeyTile> totals = {};
+                      for (int worker = 0; worker < workers; ++worker) {
+                        const uint8_t* own = histograms.data() + worker * spacing + first;
+                        for (int64_t i = 0; i < n; ++i) totals[i] += own[i];
+                      }
+                      std::copy_n(totals.begin(), n, out + first);
+                    }
+                  });
+  for (const std::vector<uint32_t>& wrapped : wraps) {
+    for (const uint32_t key : wrapped) {
+      if (key < bins) out[key] += 256;
+    }
+  }
+}
+
 /// Makes `out` all zeros, of which at most `keys` will change.
 void clear(const Tensor& out, bool out_is_new, int64_t keys) {
   const int64_t width = itemsize(out.dtype());
@@ -190,11 +233,19 @@ void count(Keys keys, const Tensor& out, bool out_is_new) {
     return count_groups(group(ids, GroupLayout::Compact), out, out_is_new);
   }
   const int workers = workers_for(n, tuning::kIdsPerWorker);
-  if (workers > tuning::kFewWorkers && ids.rule.limit <= highest<int32_t>() &&
-      workers * ids.rule.limit * tuning::kIdsPerHistogramBin > n) {
+  const int64_t bins = ids.rule.limit;
+  const auto with_counters = [&](auto run) {
+    return out.dtype() == DType::Int32 ? run(out.data_as<int32_t>()) : run(out.data_as<int64_t>());
+  };
+  const bool are_few = workers <= tuning::kFewWorkers;
+  const bool is_large = bins * 4 > this_machine().l2_bytes ||
+                        (!are_few && bins * workers > n / tuning::kIdsPerHistogramBin);
+  if (is_large && bins <= highest<int32_t>()) {
+    if (are_few || workers * bins <= n * tuning::kMostHistogramBytesPerId) {
+      return with_counters([&](auto* counters) { count_in_bytes(ids, workers, counters); });
+    }
     clear(out, out_is_new, n);
-    return out.dtype() == DType::Int32 ? count_partitioned(ids, workers, out.data_as<int32_t>())
-                                       : count_partitioned(ids, workers, out.data_as<int64_t>());
+    return with_counters([&](auto* counters) { count_partitioned(ids, workers, counters); });
   }
   return n <= highest<int32_t>() ? count_dense<int32_t>(ids, out) : count_dense<int64_t>(ids, out);
 }

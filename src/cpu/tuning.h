@@ -82,6 +82,8 @@ inline constexpr int kFewWorkers = 4;
 
 inline constexpr int64_t kChunkBytes = 128 << 10;
 inline constexpr int64_t kRoundBytes = 32 << 20;
+/// It is so many times the work of shares, which thus win even on a part of the workers.
+inline constexpr int kPartitionCost = 3;
 inline constexpr int kBucketsPerWorker = 2;
 inline constexpr int kLeastBuckets = 32;
 
@@ -123,6 +125,8 @@ inline constexpr int kSinglePassKeyBits = 16;  ///< Up to here, each key is a bu
 /// Counters that are each worker's own should be far fewer than the ids, unless workers are few.
 inline constexpr int64_t kIdsPerSortCounter = 16;
 inline constexpr int64_t kIdsPerHistogramBin = 2;
+/// A large histogram has a byte for each bin. All workers' may be as large as int64 ids.
+inline constexpr int64_t kMostHistogramBytesPerId = 8;
 inline constexpr int64_t kMostBinsToCopy = 1024;
 
 }  // namespace keyfold::cpu::tuning

@@ -71,6 +71,7 @@ constexpr Workload kWorkloads[] = {
   {"scalar",         Draw::Uniform, 16 * kMi, 1,     kMi,       {Serial,  KeyRanges, Partition, Partition}},
   {"scalar-skew",    Draw::Zipf,    16 * kMi, 1,     kMi,       {Serial,  KeyRanges, Partition, Partition}},
   {"scalar-few",     Draw::Uniform, 16 * kMi, 1,     256,       {Serial,  Shares,    Shares,    Partition}},
+  {"scalar-some",    Draw::Uniform, 16 * kMi, 1,     1000,      {Serial,  Shares,    Shares,    Partition}},
   {"short runs",     Draw::Sorted,  4 * kMi,  1,     kMi,       {Windows, Windows,   Windows,   Windows}},
   {"scalar maximum", Draw::Uniform, 16 * kMi, 1,     kMi,       {Serial,  Merge,     Partition, Partition}, false},
 };

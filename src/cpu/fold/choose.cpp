@@ -115,7 +115,12 @@ std::optional<FoldChoice> choose_split(const FoldProblem& problem, const KeySamp
     return use(Strategy::Merge);
   }
   const bool can_share = can_run(Strategy::Shares, problem, sample);
-  if (can_share && later_cells * kBlock * kIdsPerExtraValue <= ids) return use(Strategy::Shares);
+  const int64_t sharers =
+      std::min<int64_t>(1 + ids / (problem.keys * kBlock * kIdsPerExtraValue), workers);
+  if (can_share && (sharers == workers ||
+                    (!are_few && sharers * kPartitionCost >= workers && sharers > kFewWorkers))) {
+    return with_table(Strategy::Shares, static_cast<int>(sharers), problem, machine);
+  }
 
   const bool is_narrow = problem.row_bytes <= kNarrowRowBytes;
   const auto otherwise = is_narrow ? std::optional(use(Strategy::Partition)) : std::nullopt;

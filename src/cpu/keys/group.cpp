@@ -120,12 +120,13 @@ class Sorter {
     }
     partition_entries();
     if (keeps_keys) keys_ = allocate({size_}, kTypeOf<Word>);
+    std::vector<int> helpers(buckets_);
+    for (int64_t bucket = 0; bucket < buckets_; ++bucket) helpers[bucket] = helpers_for(bucket);
     parallel_tasks(workers_, buckets_, [&](int, int64_t bucket) {
-      if (helpers_for(bucket) == 1) place(bucket, starts);
+      if (helpers[bucket] == 1) place(bucket, starts);
     });
     for (int64_t bucket = 0; bucket < buckets_; ++bucket) {
-      if (const int helpers = helpers_for(bucket); helpers > 1)
-        place_together(bucket, helpers, starts);
+      if (helpers[bucket] > 1) place_together(bucket, helpers[bucket], starts);
     }
     return {size_, offsets, keys_, {}, kept};
   }

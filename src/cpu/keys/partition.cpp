@@ -1,6 +1,5 @@
 #include "cpu/keys/partition.h"
 
-#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -10,14 +9,9 @@
 namespace keyfold::cpu {
 namespace {
 
-constexpr int kGranuleBits = 4;  // So many neighbouring keys share a bucket.
-constexpr int kMostBucketBits = 9;
-constexpr int kHotSlotBits = 12;
-constexpr size_t kMostHotKeys = 512;
 constexpr int kRankBits = 16;  // An entry's rank in its bucket shares a word with the bucket.
 constexpr int64_t kMostBytesFetched = 1024;
-
-uint32_t hot_slot_of(uint32_t key) { return key * 0x9e3779b1 >> (32 - kHotSlotBits); }
+constexpr int64_t kBytesAhead = 4096;
 
 void fetch(const void* data, int64_t bytes) {
   for (int64_t line = 0; line < bytes; line += kLineBytes) prefetch(data, line);
@@ -25,15 +19,20 @@ void fetch(const void* data, int64_t bytes) {
 
 /// Rows of kLeast to 2 * kLeast bytes move as two pieces that may overlap.
 template <int64_t kLeast, bool kExact>
-void place_short(const std::byte* row, int64_t stride, int64_t given_bytes, const uint32_t* slots,
+void place_short(const std::byte* rows, int64_t stride, int64_t given_bytes, const uint32_t* slots,
                  int64_t n, std::byte* items) {
   const int64_t bytes = kExact ? kLeast : given_bytes;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < n; ++i, row += stride) {
+  const auto fetch_line = [=](int64_t i) {
+    for (int64_t line = 0; line < (kExact ? 8 : 16) * kLeast; line += kLineBytes) {
+      prefetch(rows + i * stride, kBytesAhead + line);
+    }
+  };
+  for_each_by_lines(n, fetch_line, [=](int64_t i) {
+    const std::byte* row = rows + i * stride;
     std::byte* item = items + slots[i] * bytes;
     memcpy(item, row, kLeast);
     if (!kExact) memcpy(item + bytes - kLeast, row + bytes - kLeast, kLeast);
-  }
+  });
 }
 
 void place_any(const std::byte* rows, int64_t stride, int64_t bytes, const uint32_t* slots,
@@ -46,6 +45,7 @@ auto placer(int64_t bytes) {
   if (bytes == 2) return place_short<2, true>;
   if (bytes == 4) return place_short<4, true>;
   if (bytes == 8) return place_short<8, true>;
+  if (bytes == 16) return place_short<16, true>;
   if (bytes < 8 || bytes > 64) return place_any;
   if (bytes < 16) return place_short<8, false>;
   return bytes <= 32 ? place_short<16, false> : place_short<32, false>;
@@ -62,23 +62,10 @@ Partition::Partition(const Ids& ids, int64_t item_bytes, int workers,
                      std::span<const uint32_t> hot_keys)
     : reader_(ids),
       length_(ids.values.size()),
-      dropped_key_(static_cast<uint32_t>(ids.rule.limit)),
       item_bytes_(item_bytes),
       workers_(workers),
-      bucket_bits_(
-          std::min(static_cast<int>(std::bit_width(static_cast<unsigned>(
-                       std::max(workers * tuning::kBucketsPerWorker, tuning::kLeastBuckets) - 1))),
-                   kMostBucketBits)),
-      hot_slots_(hot_keys.empty() ? 0 : 1 << kHotSlotBits) {
-  for (const uint32_t key : hot_keys.first(std::min(hot_keys.size(), kMostHotKeys))) {
-    HotSlot& slot = hot_slots_[hot_slot_of(key)];
-    if (slot.bucket != 0) continue;
-    slot = {key, static_cast<uint32_t>(cold_buckets() + hot_keys_.size())};
-    hot_keys_.push_back(key);
-  }
-  dropped_bucket_ = static_cast<uint32_t>(cold_buckets() + hot_keys_.size());
-  starts_stride_ = ceil_div(int64_t{dropped_bucket_} + 1, 16) * 16;
-
+      buckets_(workers, hot_keys, static_cast<uint32_t>(ids.rule.limit)),
+      starts_stride_(ceil_div(buckets_.size(), 16) * int64_t{16}) {
   const int64_t entry_bytes = item_bytes + int64_t{sizeof(uint32_t)};
   chunk_size_ = std::min({ceil_div(tuning::kChunkBytes, entry_bytes), int64_t{1} << kRankBits,
                           std::max<int64_t>(ceil_div(length_, workers), 1)});
@@ -87,7 +74,8 @@ Partition::Partition(const Ids& ids, int64_t item_bytes, int workers,
   const int64_t chunks = std::max<int64_t>(ceil_div(length_, chunk_size_), 1);
   most_chunks_ = ceil_div(chunks, ceil_div(chunks, round_chunks));
   starts_ = Scratch<uint32_t>(most_chunks_ * starts_stride_);
-  unsorted_ = Scratch<uint32_t>(2 * chunk_size_ * workers);
+  worker_words_ = ceil_div(chunk_size_ * (entry_bytes + 8), kLineBytes) * 16;
+  unsorted_ = Scratch<uint32_t>(worker_words_ * workers);
   const int64_t entries = ceil_div(most_chunks_ * chunk_size_, 16) * 16;
   entries_ = allocate_memory(entries, entry_bytes);
   keys_ = static_cast<uint32_t*>(entries_.get());
@@ -118,63 +106,44 @@ void Partition::fetch_after(int64_t chunk, int bucket) const {
   fetch(later.items, std::min(later.size * item_bytes_, kMostBytesFetched));
 }
 
-void Partition::find_buckets(const uint32_t* __restrict keys, int64_t n,
-                             uint32_t* __restrict buckets) const {
-  const int bits = bucket_bits_;
-  const uint32_t mask = cold_buckets() - 1;
-  const uint32_t dropped_key = dropped_key_;
-  const uint32_t dropped_bucket = dropped_bucket_;
-  // Granules take turns, which shares out any range of keys. The higher bits break up strides.
-  for (int64_t i = 0; i < n; ++i) {
-    uint32_t granule = keys[i] >> kGranuleBits;
-    granule ^= granule >> 2 * bits;
-    buckets[i] = keys[i] == dropped_key ? dropped_bucket : (granule ^ granule >> bits) & mask;
-  }
-  if (hot_keys_.empty()) return;
-  const HotSlot* slots = hot_slots_.data();
-  for (int64_t i = 0; i < n; ++i) {
-    const HotSlot slot = slots[hot_slot_of(keys[i])];
-    // A select in so many words, since a branch here cannot be predicted.
-    buckets[i] ^= (buckets[i] ^ slot.bucket) & -static_cast<uint32_t>(slot.key == keys[i]);
-  }
-}
-
 void Partition::sort_chunk(int worker, int64_t chunk,
                            const std::function<void(const Placement&)>& place) const {
   const int64_t begin = round_begin_ + chunk * chunk_size_;
   const int64_t size = std::min(chunk_size_, length_ - begin);
-  uint32_t* const keys = &unsorted_[2 * chunk_size_ * worker];
+  uint32_t* const keys = &unsorted_[worker_words_ * worker];
   uint32_t* const slots = keys + chunk_size_;
-  uint32_t* const sorted_keys = keys_ + chunk * chunk_size_;
-  std::byte* const items = items_ + chunk * chunk_size_ * item_bytes_;
+  uint32_t* const sorted_keys = slots + chunk_size_;
+  auto* const items = reinterpret_cast<std::byte*>(sorted_keys + chunk_size_);
   uint32_t* const first_slots = starts(chunk);
 
-  std::fill_n(first_slots, dropped_bucket_ + 1, 0);
+  std::fill_n(first_slots, buckets_.size(), 0);
   for (int64_t first = 0; first < size; first += kKeyTile) {
     const int64_t n = std::min(kKeyTile, size - first);
     reader_.read(begin + first, n, keys + first);
-    find_buckets(keys + first, n, slots + first);
-    for (int64_t line = first; line < first + n; line += 16) {
-      // The second pass writes in more streams than the processor follows.
-      prefetch(sorted_keys + line);
-      fetch(items + line * item_bytes_, 16 * item_bytes_);
-#pragma GCC unroll 4
-      for (int64_t i = line; i < std::min(line + 16, first + n); ++i) {
-        const uint32_t bucket = slots[i];
-        slots[i] = bucket << kRankBits | first_slots[bucket]++;
-      }
-    }
+    buckets_.find(keys + first, n, slots + first);
+    const auto fetch_line = [=, reader = reader_](int64_t i) {
+      reader.fetch_ahead(begin + first + i);
+    };
+    for_each_by_lines(n, fetch_line, [=, tile = slots + first](int64_t i) {
+      const uint32_t bucket = tile[i];
+      tile[i] = bucket << kRankBits | first_slots[bucket]++;
+    });
   }
-  std::exclusive_scan(first_slots, first_slots + dropped_bucket_ + 1, first_slots, uint32_t{0});
+  std::exclusive_scan(first_slots, first_slots + buckets_.size(), first_slots, uint32_t{0});
   for (int64_t first = 0; first < size; first += kKeyTile) {
     const int64_t n = std::min(kKeyTile, size - first);
-    for (int64_t i = first; i < first + n; ++i) {
-      slots[i] = first_slots[slots[i] >> kRankBits] + slots[i] % (1 << kRankBits);
-    }
 #pragma GCC unroll 4
-    for (int64_t i = first; i < first + n; ++i) sorted_keys[slots[i]] = keys[i];
+    for (int64_t i = first; i < first + n; ++i) {
+      const uint32_t slot = first_slots[slots[i] >> kRankBits] + slots[i] % (1 << kRankBits);
+      slots[i] = slot;
+      sorted_keys[slot] = keys[i];
+    }
     if (item_bytes_ > 0) place({begin + first, n, keys + first, slots + first, items});
   }
+  // Other workers read these lines last. Taking them back in one stream is far cheaper than in
+  // many.
+  std::copy_n(sorted_keys, size, keys_ + chunk * chunk_size_);
+  std::copy_n(items, size * item_bytes_, items_ + chunk * chunk_size_ * item_bytes_);
 }
 
 }  // namespace keyfold::cpu

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/arrays/dtypes.h"
+#include "cpu/keys/buckets.h"
 #include "cpu/keys/reader.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/prefetch.h"
@@ -32,14 +33,12 @@ class Partition {
     std::byte* items;
   };
 
-  /// An item of `item_bytes` travels with each key. Of the `hot_keys`, hottest first, most get a
-  /// bucket of their own. The ids' limit fits 31 bits.
+  /// An item of `item_bytes` travels with each key. The ids' limit fits 31 bits.
   Partition(const Ids& ids, int64_t item_bytes, int workers, std::span<const uint32_t> hot_keys);
 
-  /// No two of these have cells of 4 bytes or more on one cache line.
-  int cold_buckets() const { return 1 << bucket_bits_; }
+  int cold_buckets() const { return buckets_.cold(); }
   /// Those whose buckets follow the cold ones.
-  const std::vector<uint32_t>& hot_keys() const { return hot_keys_; }
+  const std::vector<uint32_t>& hot_keys() const { return buckets_.hot_keys(); }
 
   /// Sorts the next round, calling `place` if there are items. Returns false if none is left.
   bool next_round(const std::function<void(const Placement&)>& place);
@@ -62,11 +61,6 @@ class Partition {
   }
 
  private:
-  struct HotSlot {
-    uint32_t key = highest<uint32_t>();
-    uint32_t bucket = 0;
-  };
-
   uint32_t* starts(int64_t chunk) const { return &starts_[chunk * starts_stride_]; }
   Piece piece(int64_t chunk, int bucket) const {
     const uint32_t* start = starts(chunk) + bucket;
@@ -74,26 +68,22 @@ class Partition {
     return {&keys_[entry], &items_[entry * item_bytes_], start[1] - start[0]};
   }
   void fetch_after(int64_t chunk, int bucket) const;
-  void find_buckets(const uint32_t* keys, int64_t n, uint32_t* buckets) const;
   void sort_chunk(int worker, int64_t chunk,
                   const std::function<void(const Placement&)>& place) const;
 
   KeyReader<uint32_t> reader_;
   int64_t length_;
-  uint32_t dropped_key_;
   int64_t item_bytes_;
   int workers_;
-  int bucket_bits_;
-  std::vector<uint32_t> hot_keys_;
-  std::vector<HotSlot> hot_slots_;
-  uint32_t dropped_bucket_;
+  Buckets buckets_;
   int64_t starts_stride_;
   int64_t chunk_size_;
   int64_t most_chunks_;
   int64_t round_begin_ = 0;
   int64_t chunks_ = 0;
   Scratch<uint32_t> starts_;
-  Scratch<uint32_t> unsorted_;  ///< For each worker, a chunk's keys and their slots.
+  int64_t worker_words_;
+  Scratch<uint32_t> unsorted_;  ///< For each worker, a chunk's keys, their slots, and its entries.
   Memory entries_;
   uint32_t* keys_;
   std::byte* items_;

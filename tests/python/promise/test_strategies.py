@@ -116,6 +116,18 @@ def test_several_rounds_of_a_partition(hot_part):
     assert (np.diff(ids[order] * n + order) > 0).all() and len(order) == n
 
 
+@pytest.mark.parametrize(("bins", "threads"), [(700000, 1), (700000, 5), (1500000, 20)])
+def test_large_histograms_with_bins_that_pass_a_byte(bins, threads):
+    rng = np.random.default_rng(9)
+    ids = np.where(
+        rng.random(400000) < 0.3, rng.integers(-1, 3, 400000), rng.integers(0, bins, 400000)
+    )
+    kf.set_num_threads(threads)
+    assert np.array_equal(kf.int_bincount(ids, 0, bins), np.bincount(ids[ids >= 0], minlength=bins))
+    with pytest.raises(IndexError, match=rf"\[{np.argmin(ids)}\] is -1"):
+        kf.bincount(ids, minlength=bins)
+
+
 @pytest.mark.parametrize("rare_keys", [0, 20000], ids=["few", "more than the sample shows"])
 @pytest.mark.parametrize("width", [1, 5])
 def test_few_keys_among_many(rare_keys, width):
