@@ -77,6 +77,8 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
   const int64_t row_bytes = setup.chunk_width * setup.accumulator_bytes;
   const int64_t tile_rows = std::clamp<int64_t>(kTileBytes / row_bytes, 1, kMostRows);
   usual_rows_ = setup.reads_directly ? kMostRows / (setup.heads > 1 ? 4 : 1) : 2 * tile_rows;
+  // Scalars are folded eight blocks at a time.
+  if (setup.chunk_width == 1) usual_rows_ = kMostBatchRows;
   most_runs_ = setup.writes_directly ? kMostRuns : std::min(tile_rows, kMostRuns);
   most_runs_ = std::min(most_runs_, setup.groups.size + 1);
   const int64_t rows = std::min(std::max(usual_rows_, kBlock), setup.groups.size);

@@ -216,11 +216,15 @@ struct Kernel {
   }
 
   template <size_t kLanes>
-  static RowKernel two_vectors(int64_t depth) {
+  static RowKernel few_vectors(int64_t depth) {
     if constexpr (kLanes > 1) {
-      if (depth <= int64_t{kLanes}) return two_vectors<kLanes / 2>(depth);
+      if (depth < int64_t{kLanes}) return few_vectors<kLanes / 2>(depth);
     }
-    return depth == 1 ? narrow<1, 1> : narrow<2, kLanes>;
+    if constexpr (kLanes == 1 && hn::MaxLanes(hn::ScalableTag<T>()) > 1) {
+      return narrow<1, 1>;
+    } else {
+      return depth == int64_t{kLanes} ? narrow<1, kLanes> : narrow<2, kLanes>;
+    }
   }
 
   static RowKernel choose(int64_t depth) {
@@ -230,8 +234,7 @@ struct Kernel {
       if (depth == 1) return scalars<R, In, kWeighted>;
     }
 #endif
-    if (depth == kLanes) return narrow<1, kLanes>;
-    if (depth <= 2 * kLanes) return two_vectors<kLanes>(depth);
+    if (depth <= 2 * kLanes) return few_vectors<kLanes>(depth);
     if (depth <= 4 * kLanes) return narrow<4, kLanes>;
     return depth <= kPanelVectors * kLanes ? narrow<kPanelVectors, kLanes> : wide;
   }

@@ -12,6 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t kBytesAhead = 4096;
+
 /// Subtracts `low`, and tells whether every result lies in [0, last], from sign bits alone.
 template <class Word, class Id, class Key>
 HWY_INLINE bool narrow_as(const Id* HWY_RESTRICT ids, int64_t step, int64_t n, Word low, Word last,
@@ -39,6 +41,8 @@ HWY_INLINE bool narrow_int64(const int64_t* ids, int64_t n, const IdRule& rule, 
   auto all_halves = hn::Zero(d);
 #pragma GCC unroll 2
   for (; i + kLanes <= n; i += kLanes) {
+    prefetch(ids + i, kBytesAhead);
+    if (kLanes > 8) prefetch(ids + i, kBytesAhead + kLineBytes);
     const auto left = hn::BitCast(d, hn::Add(shift, hn::LoadU(wide, ids + i)));
     const auto right = hn::BitCast(d, hn::Add(shift, hn::LoadU(wide, ids + i + kLanes / 2)));
     const auto lower_halves = hn::ConcatEven(d, right, left);
