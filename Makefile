@@ -39,11 +39,14 @@ test: test-build  ## The C++ and Python tests
 	LD_PRELOAD=$(CURDIR)/build/dev/tests/cuda/libkeyfold_simulated.so OMP_WAIT_POLICY=passive \
 	  pytest -q -n $(JOBS) --maxprocesses 4 -k "cuda and not benchmark"
 
-demo: install  ## The main job on real text: make demo [FILES="a.txt b.txt"]
+demo: install .venv/group-demo  ## The main job on real text: make demo [FILES="a.txt b.txt"]
 	python examples/words.py $(FILES)
 
-bench: install .venv/group-test  ## Measures the figures in docs/benchmarks.md
-	keyfold bench
+bench: install .venv/group-test  ## Measures and rewrites docs/benchmarks.md, in about 40 minutes
+	keyfold bench --seconds 0.3 --json build/usual.json
+	keyfold bench --suite scaling --suite sweep --seconds 0.06 --json build/long.json
+	keyfold bench --load build/usual.json --load build/long.json --json docs/benchmarks.json \
+	  --page docs/benchmarks.md >/dev/null
 
 sanitize-build: .venv/created
 	@$(SYSTEM) clang libclang-rt-dev libomp-dev libgtest-dev

@@ -8,10 +8,11 @@ import sysconfig
 import time
 import unicodedata
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 import keyfold as kf
 
@@ -20,7 +21,14 @@ COMMON_WORDS = 1000
 WINDOW = 2
 REPEATS = 3
 
-Job = Callable[..., np.ndarray]
+Call = Callable[[], np.ndarray]
+
+
+class Job(NamedTuple):
+    keyfold: Call
+    peers: dict[str, Call]
+    exact: Call
+    """A plain float32 loop drifts on a common word, so this judge sums in float64."""
 
 
 def standard_library() -> list[Path]:
@@ -53,8 +61,7 @@ def add_at(shape: tuple[int, ...], index: object, values: np.ndarray, dtype: str
     return out
 
 
-def make_jobs(ids: np.ndarray, by_frequency: np.ndarray) -> dict[str, tuple[Job, Job]]:
-    """Return each job as keyfold and as NumPy do it. NumPy's takes the type to sum in."""
+def make_jobs(ids: np.ndarray, by_frequency: np.ndarray) -> dict[str, Job]:
     size = len(by_frequency)
     # Each occurrence contributes the random vector of the word before it.
     contexts = np.random.default_rng(0).random((size, WIDTH), np.float32)[np.roll(ids, 1)]
@@ -66,27 +73,41 @@ def make_jobs(ids: np.ndarray, by_frequency: np.ndarray) -> dict[str, tuple[Job,
     common = pairs.max(1, initial=0) < COMMON_WORDS
     pairs, closeness = pairs[common], closeness[common]
     matrix = np.zeros((COMMON_WORDS, COMMON_WORDS), np.float32)
+
+    def flat_pairs() -> np.ndarray:
+        return pairs[:, 0] * COMMON_WORDS + pairs[:, 1]
+
+    def one_hot() -> sparse.csc_array:
+        parts = (np.ones(len(ids), "f4"), ids, np.arange(len(ids) + 1))
+        return sparse.csc_array(parts, (size, len(ids)))
+
     return {
-        "count words": (
+        "count words": Job(
             lambda: kf.int_bincount(ids, 0, size),
-            lambda dtype: np.bincount(ids, minlength=size),
+            {"NumPy": lambda: np.bincount(ids, minlength=size)},
+            lambda: np.bincount(ids, minlength=size),
         ),
-        "sum vectors": (
+        "sum vectors": Job(
             lambda: kf.segment_reduce(contexts, ids, size),
-            lambda dtype: add_at((size, WIDTH), ids, contexts, dtype),
+            {"SciPy": lambda: one_hot() @ contexts},
+            lambda: add_at((size, WIDTH), ids, contexts, "f8"),
         ),
-        "co-occurrence": (
+        "co-occurrence": Job(
             lambda: kf.scatter_nd(matrix, pairs, closeness, "add"),
-            lambda dtype: add_at(matrix.shape, tuple(pairs.T), closeness, dtype),
+            {
+                "NumPy": lambda: add_at((matrix.size,), flat_pairs(), closeness, "f4"),
+                "SciPy": lambda: sparse.coo_array((closeness, pairs.T), matrix.shape).toarray(),
+            },
+            lambda: add_at(matrix.shape, tuple(pairs.T), closeness, "f8"),
         ),
     }
 
 
-def timed(job: Job) -> tuple[np.ndarray, float]:
+def timed(call: Call) -> tuple[np.ndarray, float]:
     times = []
     for _ in range(REPEATS):
         start = time.perf_counter()
-        result = job()
+        result = call()
         times.append(time.perf_counter() - start)
     return result, min(times)
 
@@ -111,21 +132,20 @@ def main() -> int:
     top = ", ".join(f"{vocabulary[word]} {counts[word]:,}" for word in by_frequency[:4])
     print(f"{len(ids):,} words, {len(vocabulary):,} distinct; the most common: {top}")
     print(f"instruction set {kf.info()['isa']}, {threads} threads\n")
-    print(f"{'':14}{'keyfold':>11}{'NumPy':>11}{'ratio':>8}  {'1 thread':14}all threads")
+    print(f"{'':14}{'keyfold':>11}{'fastest peer':>18}{'ratio':>8}  {'1 thread':14}all threads")
 
     all_agree = True
-    for name, (job, numpy_job) in make_jobs(ids, by_frequency).items():
-        _, numpy_seconds = timed(partial(numpy_job, "float32"))
+    for name, job in make_jobs(ids, by_frequency).items():
+        peer_seconds, peer = min((timed(call)[1], peer) for peer, call in job.peers.items())
         kf.set_num_threads(1)
-        alone = digest(job())
+        alone = digest(job.keyfold())
         kf.set_num_threads(threads)
-        result, seconds = timed(job)
-        # A plain float32 loop drifts on a common word, so the judge is a float64 one.
-        agrees = alone == digest(result) and np.allclose(result, numpy_job("float64"), rtol=1e-4)
+        result, seconds = timed(job.keyfold)
+        agrees = alone == digest(result) and np.allclose(result, job.exact(), rtol=1e-4)
         all_agree &= agrees
         print(
-            f"{name:14}{seconds * 1e3:8.2f} ms{numpy_seconds * 1e3:8.2f} ms"
-            f"{numpy_seconds / seconds:7.1f}x  {alone:14}{digest(result):14}"
+            f"{name:14}{seconds * 1e3:8.2f} ms{peer:>7}{peer_seconds * 1e3:8.2f} ms"
+            f"{peer_seconds / seconds:7.1f}x  {alone:14}{digest(result):14}"
             f"{'same bits' if agrees else 'MISMATCH'}"
         )
     return int(not all_agree)

@@ -10,4 +10,5 @@ cd "$elsewhere"
 python -m venv env
 env/bin/pip install -q --no-cache-dir "$1"
 env/bin/keyfold info
+env/bin/pip install -q scipy  # The demo races it.
 env/bin/python "$checkout/examples/words.py" "$checkout"/docs/*.md
