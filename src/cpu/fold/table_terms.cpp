@@ -88,8 +88,8 @@ void TermReader::gather_values(Position position, int64_t n, const uint32_t* key
       for (int64_t i = 0; i < n; ++i) {
         prefetch(ids + position(i) * step, kKeyTile * step * int64_t{sizeof(Id)});
         // The row of a dropped position may be anything.
-        const auto row = static_cast<int64_t>(ids[position(i) * step]);
-        tile.offsets[i] = (keys[i] == limit ? 0 : row) * stride;
+        const Id row = keys[i] == limit ? Id{0} : ids[position(i) * step];
+        tile.offsets[i] = static_cast<int64_t>(row) * stride;
       }
     });
   } else {
