@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,19 @@ def measure_bandwidth(device: str, size: int) -> float:
     return size / time_calls({"read": floors.streamed(np.ones(size, np.uint8))}, 0.2)["read"]
 
 
+def _processor_ticks() -> tuple[int, int]:
+    """Return the time that a virtual machine's host has withheld since boot, and all time."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[-1], sum(ticks)
+
+
 def run_case(case: Case, seconds: float) -> dict[str, Any]:
     calls = {"keyfold": case.keyfold, **case.peers, **case.extras}
     wrong = [name for name, call in calls.items() if not case.check(call())]
     right = {name: call for name, call in calls.items() if name not in wrong}
+    before = _processor_ticks()
     times = time_calls(right | ({_FLOOR: case.floor} if case.floor else {}), seconds)
+    stolen, elapsed = np.subtract(_processor_ticks(), before).tolist()
     peers = {name: times[name] for name in case.peers if name in times}
     fastest = min(peers, key=peers.__getitem__, default=None)
     return {
@@ -74,4 +83,5 @@ def run_case(case: Case, seconds: float) -> dict[str, Any]:
         "fastest": fastest,
         "ratio": peers[fastest] / times["keyfold"] if fastest and "keyfold" in times else None,
         "floor": times.get(_FLOOR),
+        "steal": stolen / max(elapsed, 1),
     }

@@ -75,9 +75,11 @@ def markdown(rows: list[list[str]]) -> str:
 
 def machine_line(report: Report) -> str:
     machine = report["machine"]
+    shares = [result["steal"] for result in report["results"] if "steal" in result]
+    steal = f", {statistics.mean(shares):.0%} steal time" if shares else ""
     return (
         f"{machine['processor']}, {machine['threads']} threads, {machine['isa']}, "
-        f"{machine['bandwidth'] / 1e9:.1f} GB/s read; sizes x {report['scale']:g}"
+        f"{machine['bandwidth'] / 1e9:.1f} GB/s read{steal}; sizes x {report['scale']:g}"
     )
 
 

@@ -1,9 +1,11 @@
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from keyfold._bench import page
 from keyfold._bench.case import Case, close_to
 from keyfold._bench.measure import run_case
 from keyfold._bench.workloads import make_ids
@@ -49,19 +51,32 @@ def test_an_interrupted_run_keeps_its_results(tmp_path, capsys, monkeypatch):
 
 
 def test_two_runs_fill_one_page(tmp_path, capsys):
-    page, loads = tmp_path / "page.md", []
-    page.write_text(
+    path, loads = tmp_path / "page.md", []
+    path.write_text(
         "Bär\n<!-- cases -->\nold\n<!-- end -->\n<!-- scaling -->\n<!-- end -->\n", "utf-8"
     )
     for suite, name in (("keyed", "graph"), ("scaling", "scalar-hot-sum")):
         assert main(["bench", name, "--suite", suite, *QUICK, "--json", str(tmp_path / suite)]) == 0
         loads += ["--load", str(tmp_path / suite)]
     assert "Critical path on 32" in capsys.readouterr().out
-    assert main(["bench", *loads, "--page", str(page)]) == 0
-    text = page.read_text("utf-8")
+    assert main(["bench", *loads, "--page", str(path)]) == 0
+    text = path.read_text("utf-8")
     assert text.startswith("Bär\n") and "old\n" not in text
     assert "| graph " in text and "| scalar " in text
-    assert sorted(path.name for path in tmp_path.glob("*.svg")) == ["page-scaling.svg", "page.svg"]
+    assert sorted(svg.name for svg in tmp_path.glob("*.svg")) == ["page-scaling.svg", "page.svg"]
+
+
+def test_the_manual_shows_the_stored_run():
+    docs = Path(__file__).parents[3] / "docs"
+    text = page.read(docs / "benchmarks.md")
+    assert page.filled(text, json.loads((docs / "benchmarks.json").read_bytes())) == text
+
+
+def test_time_that_the_host_withholds_is_shown(capsys, monkeypatch):
+    ticks = iter([(10, 1000), (35, 1100)])
+    monkeypatch.setattr("keyfold._bench.measure._processor_ticks", lambda: next(ticks))
+    assert main(["bench", "small", "--suite", "keyed", *QUICK]) == 0
+    assert ", 25% steal time;" in capsys.readouterr().out
 
 
 def test_a_wrong_peer_is_listed_and_not_raced():
