@@ -3,6 +3,8 @@
 // output overlaps an input. A kernel that throws has written nothing to an `out` of the user's.
 #pragma once
 
+#include <array>
+
 #include "core/arrays/dtypes.h"
 #include "core/arrays/keys.h"
 #include "core/reductions/terms.h"
@@ -35,6 +37,9 @@ struct Fold {
   Tensor out;    ///< (outer, keys, inner).
   /// `out` is the whole of a tensor fresh from `allocate`, which no user sees after an error.
   bool out_is_new = false;
+
+  /// Those that have the outer and inner axes, and so must be cut or turned together.
+  std::array<Tensor*, 4> operands() { return {&values, &center, &start, &out}; }
 };
 
 /// out = start, then out[o, key of i, j] = updates[o, i, j], the last position winning.

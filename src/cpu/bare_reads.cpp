@@ -47,12 +47,13 @@ uint64_t bare_gather(const Tensor& matrix, const Tensor& rows) {
         prefetch(numbers + i, kLinesAhead * kLineBytes / 4);
         sum += data[numbers[i] * width];
       }
-    }
-    for (int64_t i = begin; width >= kLineBytes && i < end; ++i) {
-      prefetch(numbers + i, kLinesAhead * kLineBytes / 4);
-      const int64_t next = numbers[std::min(i + ahead, end - 1)] * width;
-      for (int64_t at = 0; at < width; at += kLineBytes) prefetch(data, next + at);
-      sum += data[numbers[i] * width];
+    } else {
+      for (int64_t i = begin; i < end; ++i) {
+        prefetch(numbers + i, kLinesAhead * kLineBytes / 4);
+        const int64_t next = numbers[std::min(i + ahead, end - 1)] * width;
+        for (int64_t at = 0; at < width; at += kLineBytes) prefetch(data, next + at);
+        sum += data[numbers[i] * width];
+      }
     }
     total += sum;
   });

@@ -175,7 +175,7 @@ class FoldRunner {
     parallel_tasks(problem_.slices >= threads ? threads : 1, problem_.slices,
                    [&](int, int64_t outer) {
                      Fold slice = fold_;
-                     for (Tensor* part : {&slice.values, &slice.center, &slice.start, &slice.out}) {
+                     for (Tensor* part : slice.operands()) {
                        if (part->has_storage()) *part = narrow(*part, 0, outer, 1);
                      }
                      slice.out_is_new = false;

@@ -205,9 +205,7 @@ bool does_better_swapped(const Fold& fold, const Groups& groups) {
 }  // namespace
 
 Fold with_swapped_axes(Fold fold) {
-  for (Tensor* part : {&fold.values, &fold.center, &fold.start, &fold.out}) {
-    *part = swap_outer_and_inner(*part);
-  }
+  for (Tensor* part : fold.operands()) *part = swap_outer_and_inner(*part);
   return fold;
 }
 

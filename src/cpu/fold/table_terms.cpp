@@ -77,21 +77,30 @@ const std::byte* TermReader::pick_rows(const Rows& source, const uint32_t* picks
   return tile.terms.data();
 }
 
+/// Calls f(i, row) with the entry of `rows` at each of n positions.
+template <class Position, class F>
+void TermReader::for_each_row(Position position, int64_t n, const uint32_t* keys, F f) const {
+  const Tensor& rows = fold_.rows;
+  visit_integer(rows.dtype(), [=, &rows, limit = limit_]<class Id>() {
+    const Id* ids = rows.data_as<Id>();
+    const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
+    for (int64_t i = 0; i < n; ++i) {
+      const Id* id = ids + position(i) * step;
+      prefetch(id, kKeyTile * step * int64_t{sizeof(Id)});
+      // The row of a dropped position may be anything.
+      const Id row = keys[i] == limit ? Id{0} : *id;
+      f(i, static_cast<int64_t>(row));
+    }
+  });
+}
+
 template <class Position>
 void TermReader::gather_values(Position position, int64_t n, const uint32_t* keys,
                                TermTile& tile) const {
   const int64_t stride = values_.row_stride;
-  if (const Tensor& rows = fold_.rows; rows.has_storage()) {
-    visit_integer(rows.dtype(), [&, limit = limit_]<class Id>() {
-      const Id* ids = rows.data_as<Id>();
-      const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
-      for (int64_t i = 0; i < n; ++i) {
-        prefetch(ids + position(i) * step, kKeyTile * step * int64_t{sizeof(Id)});
-        // The row of a dropped position may be anything.
-        const Id row = keys[i] == limit ? Id{0} : ids[position(i) * step];
-        tile.offsets[i] = static_cast<int64_t>(row) * stride;
-      }
-    });
+  if (fold_.rows.has_storage()) {
+    for_each_row(position, n, keys,
+                 [&tile, stride](int64_t i, int64_t row) { tile.offsets[i] = row * stride; });
   } else {
     for (int64_t i = 0; i < n; ++i) tile.offsets[i] = position(i) * stride;
   }
@@ -102,22 +111,14 @@ void TermReader::gather_values(Position position, int64_t n, const uint32_t* key
 template <class Position>
 const std::byte* TermReader::multiply_scalars(Position position, int64_t n, const uint32_t* keys,
                                               TermTile& tile) const {
-  const Tensor& rows = fold_.rows;
-  const auto multiply = [&, values = values_, limit = limit_]<class Id, class T>() {
-    const Id* ids = rows.data_as<Id>();
-    const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
+  visit_real(packed_.dtype, [&]<class T>() {
     const T* weights = fold_.weights.data_as<T>();
     T* terms = reinterpret_cast<T*>(tile.terms.data());
-    for (int64_t i = 0; i < n; ++i) {
-      const int64_t at = position(i);
-      prefetch(ids + at * step, kKeyTile * step * int64_t{sizeof(Id)});
-      prefetch(weights + at, kKeyTile * int64_t{sizeof(T)});
-      const int64_t row = keys[i] == limit ? 0 : static_cast<int64_t>(ids[at * step]);
-      terms[i] = weights[at] * *reinterpret_cast<const T*>(values.at(0, row));
-    }
-  };
-  visit_integer(rows.dtype(), [&]<class Id>() {
-    visit_real(packed_.dtype, [&]<class T>() { multiply.template operator()<Id, T>(); });
+    for_each_row(position, n, keys, [=, values = values_](int64_t i, int64_t row) {
+      const T* weight = weights + position(i);
+      prefetch(weight, kKeyTile * int64_t{sizeof(T)});
+      terms[i] = *weight * *reinterpret_cast<const T*>(values.at(0, row));
+    });
   });
   return tile.terms.data();
 }

@@ -45,6 +45,8 @@ class TermReader {
                              TermTile& tile) const;
 
  private:
+  template <class Position, class F>
+  void for_each_row(Position position, int64_t n, const uint32_t* keys, F f) const;
   template <class Position>
   void gather_values(Position position, int64_t n, const uint32_t* keys, TermTile& tile) const;
   template <class Position>

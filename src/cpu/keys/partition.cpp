@@ -75,7 +75,7 @@ Partition::Partition(const Ids& ids, int64_t item_bytes, int workers,
   most_chunks_ = ceil_div(chunks, ceil_div(chunks, round_chunks));
   starts_ = Scratch<uint32_t>(most_chunks_ * starts_stride_);
   worker_words_ = ceil_div(chunk_size_ * (entry_bytes + 8), kLineBytes) * 16;
-  unsorted_ = Scratch<uint32_t>(worker_words_ * workers);
+  staging_ = Scratch<uint32_t>(worker_words_ * workers);
   const int64_t entries = ceil_div(most_chunks_ * chunk_size_, 16) * 16;
   entries_ = allocate_memory(entries, entry_bytes);
   keys_ = static_cast<uint32_t*>(entries_.get());
@@ -110,7 +110,7 @@ void Partition::sort_chunk(int worker, int64_t chunk,
                            const std::function<void(const Placement&)>& place) const {
   const int64_t begin = round_begin_ + chunk * chunk_size_;
   const int64_t size = std::min(chunk_size_, length_ - begin);
-  uint32_t* const keys = &unsorted_[worker_words_ * worker];
+  uint32_t* const keys = &staging_[worker_words_ * worker];
   uint32_t* const slots = keys + chunk_size_;
   uint32_t* const sorted_keys = slots + chunk_size_;
   auto* const items = reinterpret_cast<std::byte*>(sorted_keys + chunk_size_);

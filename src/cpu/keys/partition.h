@@ -83,7 +83,7 @@ class Partition {
   int64_t chunks_ = 0;
   Scratch<uint32_t> starts_;
   int64_t worker_words_;
-  Scratch<uint32_t> unsorted_;  ///< For each worker, a chunk's keys, their slots, and its entries.
+  Scratch<uint32_t> staging_;  ///< For each worker, a chunk's keys, their slots, and its entries.
   Memory entries_;
   uint32_t* keys_;
   std::byte* items_;
