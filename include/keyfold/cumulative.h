@@ -21,15 +21,18 @@ struct BasicCumulativeOptions {
   std::optional<Array> decay = {};
   std::optional<DType> dtype = {};  ///< The result's type; a wider one widens the accumulator.
   std::optional<Array> out = {};    ///< May be `x` itself, which costs no copy.
+  /// Where each run's fold starts. It broadcasts to the shape of `x` without `axis`.
+  std::optional<Array> initial = {};
 };
 using CumulativeOptions = BasicCumulativeOptions<Tensor>;
 
 /// The running Sum, Prod, Min, Max or LogSumExp along an axis. Element i is the fold of x[0..i] in
 /// blocks of 256, with the same bits on any thread count and device.
 ///
-/// Min and Max propagate NaN and put -0 below +0. An exclusive scan starts with 0 for Sum, 1 for
-/// Prod, -inf for LogSumExp, and the largest or lowest value of x's type for Min and Max. With
-/// x = [5, 1, 2] and segments = [7, 7, 3] the sum is [5, 6, 2], and the exclusive sum [0, 5, 0].
+/// Min and Max propagate NaN and put -0 below +0. Without `initial`, an exclusive scan starts with
+/// 0 for Sum, 1 for Prod, -inf for LogSumExp, and the largest or lowest value of x's type for Min
+/// and Max. With x = [5, 1, 2] and segments = [7, 7, 3] the sum is [5, 6, 2], and the exclusive sum
+/// [0, 5, 0].
 KEYFOLD_API Tensor cumulative(const Tensor& x, Reduce reduce = Reduce::Sum,
                               const CumulativeOptions& options = {});
 

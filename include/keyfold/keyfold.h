@@ -7,6 +7,7 @@
 #include "keyfold/print.h"
 #include "keyfold/program.h"
 #include "keyfold/runtime.h"
+#include "keyfold/sampled_dot.h"
 #include "keyfold/scan.h"
 #include "keyfold/scatter.h"
 #include "keyfold/segment.h"

@@ -34,6 +34,9 @@ class KEYFOLD_API Plan {
   const Shape& shape() const;  ///< The shape of the ids.
   Device device() const;
 
+  /// The same Plan, with its rows, on that device.
+  Plan to(Device device) const;
+
   /// New int64 vectors: each segment's size; their running sum from 0; and the flat positions in
   /// stable order of their ids, dropped positions last.
   Tensor counts() const;

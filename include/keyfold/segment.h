@@ -14,10 +14,12 @@ namespace keyfold {
 template <class Array>
 struct BasicSegmentOptions {
   std::int64_t axis = 0;
-  std::optional<Array> rows = {};     ///< Contribution i reads x[rows[i]] along `axis`.
-  std::optional<Array> weights = {};  ///< Contribution i is scaled by weights[i]; Sum and Mean.
-  std::optional<Scalar> fill = {};    ///< The value of an empty segment.
-  std::optional<DType> dtype = {};    ///< The result's type; a wider one widens the accumulator.
+  std::optional<Array> rows = {};  ///< Contribution i reads x[rows[i]] along `axis`.
+  /// Contribution i of a Sum or Mean is scaled by weights[i], whose axes are the first of a slice
+  /// of `x` after `axis`. One of length 1 broadcasts.
+  std::optional<Array> weights = {};
+  std::optional<Scalar> fill = {};  ///< The value of an empty segment.
+  std::optional<DType> dtype = {};  ///< The result's type; a wider one widens the accumulator.
   Invalid invalid = Invalid::Raise;
   std::optional<Array> out = {};
 };

@@ -5,26 +5,30 @@
 namespace keyfold::python {
 namespace {
 
+using Arg = nb::handle;
+
 /// One number goes to the values' device, even if it came as a NumPy scalar.
-std::optional<Tensor> to_decay(Invocation& call, nb::handle value, Device device) {
-  const std::optional<Tensor> decay = call.optional_array(value, "decay");
-  const bool is_number = decay && decay->rank() == 0 && decay->device() == Device{};
-  return is_number ? decay->to(device) : decay;
+std::optional<Tensor> array_or_number(Invocation& call, nb::handle value, const char* argument,
+                                      Device device) {
+  const std::optional<Tensor> array = call.optional_array(value, argument);
+  const bool is_number = array && array->rank() == 0 && array->device() == Device{};
+  return is_number ? array->to(device) : array;
 }
 
-nb::object run_cumulative(const char* name, nb::handle x, nb::handle reduce, nb::handle axis,
-                          nb::handle exclusive, nb::handle reverse, nb::handle segments,
-                          nb::handle decay, nb::handle dtype, nb::handle out) {
+nb::object run(const char* name, Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse,
+               Arg segments, Arg decay, Arg dtype, Arg out, Arg initial) {
   Invocation call(name, x);
   const Tensor values = call.array(x, "x");
   const Reduce reduction = to_reduce(reduce, cumulative_takes);
-  const CumulativeOptions options = {.axis = to_integer(axis, "axis"),
-                                     .exclusive = to_flag(exclusive, "exclusive"),
-                                     .reverse = to_flag(reverse, "reverse"),
-                                     .segments = call.optional_indices(segments, "segments"),
-                                     .decay = to_decay(call, decay, values.device()),
-                                     .dtype = to_optional_dtype(dtype),
-                                     .out = call.out(out)};
+  const CumulativeOptions options = {
+      .axis = to_integer(axis, "axis"),
+      .exclusive = to_flag(exclusive, "exclusive"),
+      .reverse = to_flag(reverse, "reverse"),
+      .segments = call.optional_indices(segments, "segments"),
+      .decay = array_or_number(call, decay, "decay", values.device()),
+      .dtype = to_optional_dtype(dtype),
+      .out = call.out(out),
+      .initial = array_or_number(call, initial, "initial", values.device())};
   return call.run([&] { return cumulative(values, reduction, options); });
 }
 
@@ -34,20 +38,20 @@ void bind_cumulative(nb::module_& module) {
   const auto any = nb::arg().none();
   module.def(
       "cumulative",
-      [](nb::handle x, nb::handle reduce, nb::handle axis, nb::handle exclusive, nb::handle reverse,
-         nb::handle segments, nb::handle decay, nb::handle dtype, nb::handle out) {
-        return run_cumulative("cumulative", x, reduce, axis, exclusive, reverse, segments, decay,
-                              dtype, out);
+      [](Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse, Arg segments, Arg decay,
+         Arg dtype, Arg out, Arg initial) {
+        return run("cumulative", x, reduce, axis, exclusive, reverse, segments, decay, dtype, out,
+                   initial);
       },
-      any, any, any, any, any, any, any, any, any);
+      any, any, any, any, any, any, any, any, any, nb::arg("initial") = nb::none());
   module.def(
       "cumsum",
-      [](nb::handle x, nb::handle axis, nb::handle exclusive, nb::handle reverse,
-         nb::handle segments, nb::handle decay, nb::handle dtype, nb::handle out) {
-        return run_cumulative("cumsum", x, nb::str("sum"), axis, exclusive, reverse, segments,
-                              decay, dtype, out);
+      [](Arg x, Arg axis, Arg exclusive, Arg reverse, Arg segments, Arg decay, Arg dtype, Arg out,
+         Arg initial) {
+        return run("cumsum", x, nb::str("sum"), axis, exclusive, reverse, segments, decay, dtype,
+                   out, initial);
       },
-      any, any, any, any, any, any, any, any);
+      any, any, any, any, any, any, any, any, nb::arg("initial") = nb::none());
 }
 
 }  // namespace keyfold::python

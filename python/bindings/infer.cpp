@@ -5,6 +5,7 @@
 #include "invocation.h"
 #include "keyfold/count.h"
 #include "keyfold/cumulative.h"
+#include "keyfold/sampled_dot.h"
 #include "keyfold/scatter.h"
 #include "keyfold/segment.h"
 #include "keyfold/sparse.h"
@@ -78,6 +79,13 @@ nb::tuple segment_var(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correction
       {to_integer(axis, "axis"), to_real(correction, "correction"), to_invalid(invalid)}));
 }
 
+nb::tuple sampled_dot(Arg a, Arg b, Arg a_rows, Arg b_rows, Arg invalid) {
+  const OperatorName name("sampled_dot");
+  return from_spec(infer::sampled_dot(to_spec(a, "a"), to_spec(b, "b"),
+                                      to_index_spec(a_rows, "a_rows"),
+                                      to_index_spec(b_rows, "b_rows"), {to_invalid(invalid)}));
+}
+
 void bind_unsorted(nb::module_& module, const char* operator_name,
                    decltype(&infer::unsorted_segment_sum) rule) {
   const auto run = [=](Arg x, Arg segment_ids, Arg num_segments) {
@@ -132,13 +140,14 @@ nb::tuple bincount(Arg x, Arg weights, Arg minlength, Arg axis, Arg out) {
 }
 
 nb::tuple cumulative(Arg operator_name, Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse,
-                     Arg segments, Arg decay, Arg dtype, Arg out) {
+                     Arg segments, Arg decay, Arg dtype, Arg out, Arg initial) {
   const OperatorName name(to_text(operator_name, "name").data());
-  return from_spec(infer::cumulative(
-      to_spec(x, "x"), to_reduce(reduce, cumulative_takes),
-      {to_integer(axis, "axis"), to_flag(exclusive, "exclusive"), to_flag(reverse, "reverse"),
-       to_optional_spec(segments, "segments", true), to_optional_spec(decay, "decay"),
-       to_optional_dtype(dtype), to_optional_spec(out, "out")}));
+  return from_spec(
+      infer::cumulative(to_spec(x, "x"), to_reduce(reduce, cumulative_takes),
+                        {to_integer(axis, "axis"), to_flag(exclusive, "exclusive"),
+                         to_flag(reverse, "reverse"), to_optional_spec(segments, "segments", true),
+                         to_optional_spec(decay, "decay"), to_optional_dtype(dtype),
+                         to_optional_spec(out, "out"), to_optional_spec(initial, "initial")}));
 }
 
 }  // namespace
@@ -149,6 +158,7 @@ void bind_infer(nb::module_& module) {
   bind_function(rules, "segment_reduce", segment_reduce);
   bind_function(rules, "segment_softmax", segment_softmax);
   bind_function(rules, "segment_var", segment_var);
+  bind_function(rules, "sampled_dot", sampled_dot);
   bind_unsorted(rules, "unsorted_segment_sum", infer::unsorted_segment_sum);
   bind_unsorted(rules, "unsorted_segment_prod", infer::unsorted_segment_prod);
   bind_unsorted(rules, "unsorted_segment_min", infer::unsorted_segment_min);

@@ -35,12 +35,32 @@ nb::object call_locate(nb::handle indices, nb::handle limits, nb::handle scales,
   return call.run([&] { return locate(tuples, sizes, by_entry, by_position); });
 }
 
+/// `invalid` may also be "drop negative", which raises for the others.
+nb::object call_to_keys(nb::handle ids, nb::handle low, nb::handle limit, nb::handle wrap,
+                        nb::handle invalid, nb::handle among, nb::handle where,
+                        nb::handle argument) {
+  Invocation call(to_text(where, "where").data(), ids);
+  const char* name = to_text(argument, "argument").data();
+  const Tensor given = call.indices(ids, name);
+  const auto others = call.optional_indices(among, "among");
+  const bool drops_negative = to_text(invalid, "invalid") == "drop negative";
+  const bool drops = !drops_negative && to_invalid(invalid) == Invalid::Drop;
+  const IdRule rule = {.limit = to_integer(limit, "limit"),
+                       .low = to_integer(low, "low"),
+                       .wrap = to_flag(wrap, "wrap"),
+                       .drop_below = drops || drops_negative,
+                       .drop_above = drops,
+                       .offers_drop = !drops_negative};
+  return call.run([&] { return to_keys(given, rule, name, others); });
+}
+
 }  // namespace
 
 void bind_primitives(nb::module_& module) {
   bind_function(module, "dot", call_dot);
   bind_function(module, "take", call_take);
   bind_function(module, "locate", call_locate);
+  bind_function(module, "to_keys", call_to_keys);
 }
 
 }  // namespace keyfold::python

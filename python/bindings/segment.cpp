@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "function.h"
+#include "keyfold/sampled_dot.h"
 #include "ops/plan.h"
 #include "ops/planned_rows.h"
 #include "segment_ids.h"
@@ -49,6 +50,17 @@ nb::object segment_var(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correctio
   const VarOptions options = {to_integer(axis, "axis"), to_real(correction, "correction"),
                               to_invalid(invalid)};
   return call.run([&] { return keyfold::segment_var(values, keys, segments, options); });
+}
+
+nb::object sampled_dot(Arg a, Arg b, Arg a_rows, Arg b_rows, Arg invalid) {
+  Invocation call("sampled_dot", a);
+  const Tensor left = call.array(a, "a");
+  const Tensor right = call.array(b, "b");
+  const SegmentIds left_rows = to_segment_ids(call, a_rows, "a_rows");
+  const auto right_rows = call.optional_indices(b_rows, "b_rows");
+  const SampledDotOptions options = {to_invalid(invalid)};
+  return call.run(
+      [&] { return keyfold::sampled_dot(left, right, left_rows, right_rows, options); });
 }
 
 void bind_unsorted(nb::module_& module, const char* name,
@@ -138,6 +150,7 @@ void bind_segment(nb::module_& module) {
   bind_function(module, "segment_reduce", segment_reduce);
   bind_function(module, "segment_softmax", segment_softmax);
   bind_function(module, "segment_var", segment_var);
+  bind_function(module, "sampled_dot", sampled_dot);
   bind_unsorted(module, "unsorted_segment_sum", unsorted_segment_sum);
   bind_unsorted(module, "unsorted_segment_prod", unsorted_segment_prod);
   bind_unsorted(module, "unsorted_segment_min", unsorted_segment_min);

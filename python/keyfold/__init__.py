@@ -12,6 +12,7 @@ from ._runtime import get_num_threads, info, set_num_threads
 from ._scan import fuse, scan
 from ._scatter import gather_elements, gather_nd, scatter_elements, scatter_nd
 from ._segment import (
+    sampled_dot,
     segment_reduce,
     segment_softmax,
     segment_var,
@@ -42,6 +43,7 @@ __all__ = [
     "info",
     "int_bincount",
     "printoptions",
+    "sampled_dot",
     "scan",
     "scatter_elements",
     "scatter_nd",

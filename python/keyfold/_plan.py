@@ -95,6 +95,17 @@ def product_of(ids: Array | Plan, rows: Array | None) -> Grouping | None:
     return product
 
 
+def sampled_rows(a_rows: Array | Plan, b_rows: Array | None) -> Grouping | None:
+    """Return the grouping whose rows stand for an absent `b_rows`."""
+    if b_rows is not None:
+        return None
+    if (product := product_of(a_rows, None)) is None:
+        raise TypeError(
+            "sampled_dot: b_rows is missing; pass an array, or a Plan with rows as a_rows"
+        )
+    return product
+
+
 def strict(invalid: str) -> str:
     """Return the rule for a Plan's own rows, which no call may drop."""
     return "raise" if invalid == "drop" else invalid

@@ -1,4 +1,4 @@
-"""Reductions over the slices of an array that share an id."""
+"""Reductions over the slices of an array that share an id, and dot products of such slices."""
 
 from typing import Any
 
@@ -35,7 +35,8 @@ def segment_reduce(
         axis: The first axis that `ids` covers.
         rows: Shaped like `ids`; contribution `i` is then `x[rows[i]]` along `axis`.
         weights: Scales each contribution to a sum or mean. It has the shape of `ids`, then any
-            leading part of the axes of `x` after them.
+            leading part of the axes of `x` after them. One of those may have length 1, and
+            broadcasts.
         fill: An empty segment's value: by default 0, but 1 for "prod", -inf for "logsumexp" and
             -1 for "argmin" and "argmax".
         dtype: The result's type. A wider one widens the accumulator.
@@ -75,6 +76,21 @@ def segment_var(
 ) -> Array:
     """Return each segment's variance; NaN where its size does not exceed `correction`."""
     return route(x).segment_var(x, ids, num_segments, axis, correction, invalid)
+
+
+def sampled_dot(
+    a: Array, b: Array, a_rows: Array | Plan, b_rows: Array | None, *, invalid: str = "raise"
+) -> Array:
+    """Return `sum(a[a_rows[i]] * b[b_rows[i]], axis=-1)` for each `i`, without those gathers.
+
+    Args:
+        a: Rows with at least one axis: (N, H, D) and (E,) indices give (E, H).
+        b: Rows of the same shape and type.
+        a_rows: Integers of any shape, or a Plan with a segment for each row of `a`.
+        b_rows: Integers of that shape. None stands for the Plan's own rows.
+        invalid: For a row out of range, "raise" IndexError or "drop" it, which gives 0.
+    """
+    return route(a, b).sampled_dot(a, b, a_rows, b_rows, invalid)
 
 
 def unsorted_segment_sum(x: Array, segment_ids: Array | Plan, num_segments: int) -> Array:

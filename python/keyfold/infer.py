@@ -7,7 +7,7 @@ is known on both sides. An array may stand for its Spec, and its data is never r
 from typing import Any
 
 from . import _core
-from ._plan import Plan, product_of
+from ._plan import Plan, product_of, sampled_rows
 from ._scan import infer_scan as scan
 from ._spec import Spec
 
@@ -18,6 +18,7 @@ __all__ = [
     "gather_elements",
     "gather_nd",
     "int_bincount",
+    "sampled_dot",
     "scan",
     "scatter_elements",
     "scatter_nd",
@@ -90,6 +91,21 @@ def segment_var(
 ) -> Spec:
     """The shape that `segment_reduce` gives."""
     return _apply_to_segments("segment_var", x, ids, num_segments, axis, correction, invalid)
+
+
+def sampled_dot(
+    a: _Array, b: _Array, a_rows: _Array | Plan, b_rows: _Array | None, *, invalid: str = "raise"
+) -> Spec:
+    """The shape of `a_rows`, then the axes of `a` but its first and last."""
+    if (product := sampled_rows(a_rows, b_rows)) is not None:
+        b_rows = Spec(product.shape, "int64")
+    if not isinstance(a_rows, Plan):
+        return _apply("sampled_dot", a, b, a_rows, b_rows, invalid)
+    result = _apply("sampled_dot", a, b, Spec(a_rows._grouping.shape, "int64"), b_rows, invalid)
+    shape = a.shape if hasattr(a, "shape") else (len(a),)
+    if shape is not None and shape[0] is not None:
+        a_rows._grouping.check_rows_of_a(shape[0])
+    return result
 
 
 def unsorted_segment_sum(x: _Array, segment_ids: _Array | Plan, num_segments: int | None) -> Spec:
@@ -181,11 +197,12 @@ def cumulative(
     reverse: bool = False,
     segments: _Array | None = None,
     decay: _Array | complex | None = None,
+    initial: _Array | complex | None = None,
     dtype: Any = None,
     out: _Array | None = None,
 ) -> Spec:
     """The shape of `x`, with what the other arrays tell of it."""
-    options = (axis, exclusive, reverse, segments, decay, dtype, out)
+    options = (axis, exclusive, reverse, segments, decay, dtype, out, initial)
     return _apply("cumulative", "cumulative", x, reduce, *options)
 
 
@@ -197,9 +214,10 @@ def cumsum(
     reverse: bool = False,
     segments: _Array | None = None,
     decay: _Array | complex | None = None,
+    initial: _Array | complex | None = None,
     dtype: Any = None,
     out: _Array | None = None,
 ) -> Spec:
     """The shape of `x`, with what the other arrays tell of it."""
-    options = (axis, exclusive, reverse, segments, decay, dtype, out)
+    options = (axis, exclusive, reverse, segments, decay, dtype, out, initial)
     return _apply("cumulative", "cumsum", x, "sum", *options)

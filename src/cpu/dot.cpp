@@ -101,7 +101,7 @@ void dot_single(const void* a_row, const void* b_row, int64_t heads, int64_t /*d
 }
 
 template <class T>
-void dot_complex(const void* a_row, const void* b_row, int64_t heads, int64_t depth, void* out) {
+void dot_plain(const void* a_row, const void* b_row, int64_t heads, int64_t depth, void* out) {
   const auto* a = static_cast<const T*>(a_row);
   const auto* b = static_cast<const T*>(b_row);
   for (int64_t head = 0; head < heads; ++head, a += depth, b += depth) {
@@ -120,8 +120,10 @@ void dot_complex(const void* a_row, const void* b_row, int64_t heads, int64_t de
 using RowKernel = void (*)(const void* a, const void* b, int64_t heads, int64_t depth, void* out);
 
 RowKernel row_kernel(DType accumulator, int64_t depth) {
-  if (accumulator == DType::Complex64) return dot_complex<Complex<float>>;
-  if (accumulator == DType::Complex128) return dot_complex<Complex<double>>;
+  if (accumulator == DType::Complex64) return dot_plain<Complex<float>>;
+  if (accumulator == DType::Complex128) return dot_plain<Complex<double>>;
+  if (accumulator == DType::Int32) return dot_plain<int32_t>;
+  if (accumulator == DType::Int64) return dot_plain<int64_t>;
   return visit_real(accumulator, [&]<class T>() -> RowKernel {
     using Full = hn::ScalableTag<T>;
     using Short = hn::CappedTag<T, 4>;

@@ -73,6 +73,8 @@ void dot(const Queue& queue, const Dot& dot) {
   if (dot.out.size() == 0) return;
   if (dot.accumulator == DType::Complex64) return launch_dot<Complex<float>>(queue, dot);
   if (dot.accumulator == DType::Complex128) return launch_dot<Complex<double>>(queue, dot);
+  if (dot.accumulator == DType::Int32) return launch_dot<int32_t>(queue, dot);
+  if (dot.accumulator == DType::Int64) return launch_dot<int64_t>(queue, dot);
   visit_real(dot.accumulator, [&]<class T>() { launch_dot<T>(queue, dot); });
 }
 

@@ -11,29 +11,48 @@
 namespace keyfold {
 namespace {
 
-/// Checks `decay` against the result, to whose shape it adds what it tells.
+/// Checks an array that converts to the result's type and broadcasts to `shape`, which `source`
+/// explains in the error. Returns all that the two tell of that shape.
+std::optional<Shape> merge_operand(const char* argument, const Spec& operand, DType result,
+                                   const std::optional<Shape>& shape, const char* source) {
+  check_dimensions(argument, operand);
+  check_arithmetic(argument, operand.dtype);
+  if (kind_of(operand.dtype) > kind_of(result)) {
+    fail<TypeError>(argument, " is ", operand.dtype, " but the result is ", result,
+                    "; convert x to ", operand.dtype, ", or pass that as dtype");
+  }
+  if (!operand.shape || !shape) return shape;
+  Shape stretched;
+  while (stretched.size() + operand.shape->size() < shape->size()) stretched.push_back(kUnknown);
+  for (const int64_t length : *operand.shape) stretched.push_back(length == 1 ? kUnknown : length);
+  std::optional<Shape> merged = merge_shapes(*shape, stretched);
+  if (!merged) {
+    fail<ValueError>(argument, " has the shape ", *operand.shape, "; it must broadcast to ", *shape,
+                     ", ", source, ", with their last axes aligned");
+  }
+  return merged;
+}
+
 void merge_decay(const Spec& decay, Reduce reduce, Spec& result) {
   if (reduce != Reduce::Sum) {
     fail<ValueError>("decay is given but reduce is ", reduce, "; only \"sum\" takes a decay");
   }
-  check_dimensions("decay", decay);
-  check_arithmetic("decay", decay.dtype);
-  if (kind_of(decay.dtype) > kind_of(result.dtype)) {
-    fail<TypeError>("decay is ", decay.dtype, " but the result is ", result.dtype,
-                    "; convert x to ", decay.dtype, ", or pass that as dtype");
-  }
-  if (!decay.shape || !result.shape) return;
-  Shape stretched;
-  while (stretched.size() + decay.shape->size() < result.shape->size()) {
-    stretched.push_back(kUnknown);
-  }
-  for (const int64_t length : *decay.shape) stretched.push_back(length == 1 ? kUnknown : length);
-  const std::optional<Shape> merged = merge_shapes(*result.shape, stretched);
-  if (!merged) {
-    fail<ValueError>("decay has the shape ", *decay.shape, "; it must broadcast to ", *result.shape,
-                     ", the shape of x, with their last axes aligned");
-  }
-  result.shape = merged;
+  result.shape = merge_operand("decay", decay, result.dtype, result.shape, "the shape of x");
+}
+
+Shape without_axis(const Shape& shape, int axis) {
+  return shape.slice(0, axis).append(shape.slice(axis + 1, shape.size()));
+}
+
+Shape with_axis(const Shape& shape, int axis, int64_t length) {
+  return shape.slice(0, axis).append(Shape{length}).append(shape.slice(axis, shape.size()));
+}
+
+void merge_initial(const Spec& initial, int axis, Spec& result) {
+  std::optional<Shape> others;
+  if (result.shape) others = without_axis(*result.shape, axis);
+  others = merge_operand("initial", initial, result.dtype, others, "the shape of x without axis");
+  if (others && result.shape) result.shape = with_axis(*others, axis, (*result.shape)[axis]);
 }
 
 /// Checks `segments` against the length of the axis, and returns all that the two tell of it.
@@ -87,7 +106,7 @@ void move_axis_last(Prefix& prefix, int axis) {
     return std::abs(prefix.out.strides()[a]) > std::abs(prefix.out.strides()[b]);
   });
 
-  const auto operands = {&prefix.x, &prefix.decay, &prefix.out};
+  const auto operands = {&prefix.x, &prefix.decay, &prefix.initial, &prefix.out};
   Shape finest;  // The last axis of each merged group.
   Shape lengths;
   for (const int64_t other : others) {
@@ -121,14 +140,24 @@ Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, c
   Prefix prefix;
   prefix.combine = *rule.combine;
   prefix.logarithms = rule.running == Running::AsLogarithms;
-  prefix.accumulator = accumulator_for(values, out.dtype(), prefix.combine);
+  // An extreme is compared in the type of `x`, unless `initial` may need the result's wider one.
+  const bool widens = options.initial && (kind_of(out.dtype()) > kind_of(values) ||
+                                          itemsize(out.dtype()) > itemsize(values));
+  const DType compared = widens && is_extreme(prefix.combine) ? out.dtype() : values;
+  prefix.accumulator = accumulator_for(compared, out.dtype(), prefix.combine);
+  const int axis = normalize_axis("axis", options.axis, "x", x.rank());
+  if (options.initial) {
+    const Tensor each =
+        broadcast(options.initial->to(prefix.accumulator), without_axis(x.shape(), axis));
+    prefix.initial = each.view(x.shape(), with_axis(each.strides(), axis, 0));
+  }
   prefix.x = aligned(x);
   if (options.decay) prefix.decay = broadcast(aligned(*options.decay), x.shape());
   if (options.segments) prefix.segments = aligned(*options.segments);
   prefix.exclusive = options.exclusive;
   prefix.first = empty_fold(rule, values, prefix.accumulator);
   prefix.out = out;
-  move_axis_last(prefix, normalize_axis("axis", options.axis, "x", x.rank()));
+  move_axis_last(prefix, axis);
   if (options.reverse) {
     for (Tensor* tensor : {&prefix.x, &prefix.decay, &prefix.segments, &prefix.out}) {
       if (tensor->has_storage()) *tensor = flip_last_axis(*tensor);
@@ -144,13 +173,13 @@ Spec infer::cumulative(const Spec& x, Reduce reduce, const CumulativeOptions& op
   const ReductionRule rule = checked_rule(reduce, cumulative_takes);
   check_dimensions("x", x);
   Spec result = merge_out({x.shape, result_dtype(rule, x.dtype, options.dtype)}, options.out);
+  const int axis =
+      result.shape ? normalize_axis("axis", options.axis, "x", result.shape->size()) : 0;
   int64_t unknown_length = kUnknown;
-  int64_t& length =
-      result.shape
-          ? (*result.shape)[normalize_axis("axis", options.axis, "x", result.shape->size())]
-          : unknown_length;
+  int64_t& length = result.shape ? (*result.shape)[axis] : unknown_length;
   if (options.segments) length = merge_segments(*options.segments, length);
   if (options.decay) merge_decay(*options.decay, reduce, result);
+  if (options.initial) merge_initial(*options.initial, axis, result);
   return result;
 }
 
@@ -163,21 +192,25 @@ Tensor cumulative(const Tensor& x, Reduce reduce, const CumulativeOptions& optio
   const Call call("cumulative", "x", x);
   call.check("segments", options.segments);
   call.check("decay", options.decay);
+  call.check("initial", options.initial);
   call.check_out(options.out);
   const Spec result = infer::cumulative(x.spec(), reduce,
                                         {.axis = options.axis,
                                          .segments = spec_of(options.segments),
                                          .decay = spec_of(options.decay),
                                          .dtype = options.dtype,
-                                         .out = spec_of(options.out)});
+                                         .out = spec_of(options.out),
+                                         .initial = spec_of(options.initial)});
 
   const Tensor none;
   const bool in_place = options.out && same_view(x, *options.out);
-  const Output output(call.backend(), result, options.out, x.shape(),
-                      {in_place ? &none : &x, options.decay ? &*options.decay : &none,
-                       options.segments ? &*options.segments : &none});
+  const Output output(
+      call.backend(), result, options.out, x.shape(),
+      {in_place ? &none : &x, options.decay ? &*options.decay : &none,
+       options.segments ? &*options.segments : &none, options.initial ? &*options.initial : &none});
   if (x.size() == 0) return output.finish();
   const Prefix prefix = lower(x, reduce, options, output.target());
+  if (options.initial) check_narrowed_initial(call.backend(), prefix, *options.initial);
   if (options.decay) check_narrowed_decay(call.backend(), prefix, *options.decay);
   call.backend().prefix(prefix);
   return output.finish();

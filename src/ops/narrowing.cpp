@@ -185,10 +185,21 @@ void check_narrowed_decay(const Backend& backend, const Prefix& prefix, const Te
   check_integers("decay", given, prefix.out.dtype(), [&] {
     Prefix exact = prefix;
     exact.accumulator = DType::Float64;
+    if (exact.initial.has_storage()) exact.initial = exact.initial.to(DType::Float64);
     exact.out = backend.allocate(prefix.out.shape(), DType::Float64);
     backend.prefix(exact);
     return exact.out.to(Device{});
   });
+}
+
+void check_narrowed_initial(const Backend& backend, const Prefix& prefix, const Tensor& given) {
+  if (!needs_check(backend, given, prefix.out.dtype())) return;
+  if (!is_integer(prefix.out.dtype())) {
+    check_floats("initial", given, prefix.accumulator);
+    return;
+  }
+  check_integers("initial", given, prefix.out.dtype(),
+                 [&] { return given.to(Device{}).to(DType::Float64); });
 }
 
 }  // namespace keyfold

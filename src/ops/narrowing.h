@@ -14,4 +14,6 @@ void check_narrowed_fill(const Backend& backend, const Fold& fold, Keys keys, co
 
 void check_narrowed_decay(const Backend& backend, const Prefix& prefix, const Tensor& given);
 
+void check_narrowed_initial(const Backend& backend, const Prefix& prefix, const Tensor& given);
+
 }  // namespace keyfold

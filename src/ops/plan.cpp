@@ -48,6 +48,14 @@ const Shape& Plan::shape() const { return state_->shape; }
 
 Device Plan::device() const { return state_->groups.offsets.device(); }
 
+Plan Plan::to(Device device) const {
+  const OperatorName name("Plan.to");
+  if (device == this->device()) return *this;
+  PlanOptions options = {.invalid = Invalid::Drop};
+  if (state_->rows) options.rows = state_->rows->by_position().to(device);
+  return Plan(PlanAccess::keys(*this).to(device), num_segments(), options);
+}
+
 Tensor Plan::counts() const {
   const OperatorName name("Plan.counts");
   Tensor counts = Tensor::empty({num_segments()}, DType::Int64, device());

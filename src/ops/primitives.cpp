@@ -3,6 +3,7 @@
 #include "core/reductions/dot.h"
 #include "ops/call.h"
 #include "ops/rules.h"
+#include "ops/segment_ids.h"
 
 namespace keyfold {
 namespace {
@@ -67,6 +68,19 @@ Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
                                       scales,
                                       position_scales,
                                       {.wrap = true, .drop_below = true, .drop_above = true}});
+}
+
+Tensor to_keys(const Tensor& ids, const IdRule& rule, const char* argument,
+               const std::optional<Tensor>& among) {
+  const Call call("to_keys", argument, ids);
+  call.check("among", among);
+  check_indices(argument, ids.spec());
+  const Ids flat = flat_ids(argument, ids, rule);
+  if (!among) return call.backend().locate(flat).reshape(ids.shape());
+  require_shape("among", among->spec(), ids.shape(), "the shape of the ids");
+  Tensor keys = clone(among->to(DType::Int64));
+  call.backend().drop_with_rows(keys.reshape({keys.size()}), flat);
+  return keys;
 }
 
 Tensor evaluate_each(Term term, Finish finish, const Tensor& x,

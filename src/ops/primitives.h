@@ -1,9 +1,10 @@
-// Private operators, of which the package builds gradients and distributed reductions. In all of
-// them, an index out of range is dropped.
+// Private operators, of which the package builds gradients and distributed reductions. Unless a
+// rule is given, an index out of range is dropped.
 #pragma once
 
 #include <optional>
 
+#include "core/arrays/ids.h"
 #include "core/reductions/terms.h"
 #include "keyfold/tensor.h"
 
@@ -21,6 +22,11 @@ KEYFOLD_API Tensor take(const Tensor& values, const Tensor& ids, int64_t axis);
 /// wraps.
 KEYFOLD_API Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
                           const Shape& position_scales);
+
+/// Each id's key or kDropped, as Int64 in the shape of `ids`, which errors call `argument`. With
+/// `among`, other keys of that shape, the result is those, less the ones whose id is dropped.
+KEYFOLD_API Tensor to_keys(const Tensor& ids, const IdRule& rule, const char* argument,
+                           const std::optional<Tensor>& among);
 
 /// finish(term(x, center), center) for each element. `x` is Float32 or Float64, and `center`, which
 /// is needed if either function takes one, has its shape and type.

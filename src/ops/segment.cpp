@@ -24,6 +24,38 @@ Shape folded_shape(const Tensor& values, const SegmentKeys& keys) {
   return {values.shape()[0], keys.num_segments(), values.shape()[2]};
 }
 
+/// A weight scales consecutive columns, so axes along which weights broadcast cannot stand before
+/// others of theirs. They move ahead of the folded axis, where all slices share the weights.
+class SharedAxes {
+ public:
+  /// `columns` are the axes that follow the folded ones, in `x` and in the result.
+  SharedAxes(const std::optional<Tensor>& weights, int ids_rank, const Shape& columns) {
+    if (!weights) return;
+    Shape heads = weights->shape().slice(ids_rank, weights->rank());
+    while (!heads.empty() && heads.back() == 1) heads = heads.slice(0, heads.size() - 1);
+    for (int axis = 0; axis < heads.size(); ++axis) {
+      if (heads[axis] != columns[axis]) from_end_.push_back(columns.size() - axis);
+    }
+  }
+
+  int count() const { return from_end_.size(); }
+
+  Tensor moved_before(int axis, const Tensor& tensor) const {
+    Shape shape = tensor.shape();
+    Strides strides = tensor.strides();
+    for (const int64_t back : from_end_) {
+      for (Shape* each : {&shape, &strides}) {
+        std::rotate(each->begin() + axis, each->end() - back, each->end() - back + 1);
+      }
+      ++axis;
+    }
+    return tensor.view(shape, strides);
+  }
+
+ private:
+  Shape from_end_;
+};
+
 /// Runs `fold` into a new tensor of accumulators, for a later fold to use.
 Tensor intermediate(const Backend& backend, SegmentKeys& keys, Fold fold) {
   fold.out = backend.allocate(folded_shape(fold.values, keys), fold.accumulator);
@@ -74,10 +106,24 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   }
 
   const int ids_rank = ids_spec.shape->size();
-  Fold fold = {.values = three_axes(x, options.axis, options.rows ? 1 : ids_rank)};
+  const int covered = options.rows ? 1 : ids_rank;
+  const int axis = segment_axis(options.axis, x.rank(), covered);
+  const SharedAxes shared(options.weights, ids_rank, x.shape().slice(axis + covered, x.rank()));
+  std::optional<Tensor> whole;
+  std::optional<Tensor> moved_out;
+  Fold fold;
+  if (shared.count() == 0) {
+    fold.values = three_axes(x, axis, covered);
+  } else {
+    fold.values = three_axes(shared.moved_before(axis, x), axis + shared.count(), covered);
+    whole = options.out ? *options.out : call.backend().allocate(*result.shape, result.dtype);
+    moved_out = shared.moved_before(axis, *whole);
+    result = moved_out->spec();
+  }
   fold.fill = to_element(options.fill.value_or(rule_of(reduce).fill), result.dtype, "fill");
   const Tensor none;
-  const Output output(call.backend(), result, options.out, folded_shape(fold.values, keys),
+  const Output output(call.backend(), result, moved_out ? moved_out : options.out,
+                      folded_shape(fold.values, keys),
                       {&fold.values, &keys.borrowed(), options.rows ? &*options.rows : &none,
                        options.weights ? &*options.weights : &none});
   fold.out = output.target();
@@ -97,7 +143,9 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   }
   if (options.fill) check_narrowed_fill(call.backend(), fold, keys.as_they_are(), *options.fill);
   call.backend().fold(fold, keys.as_they_are());
-  return output.finish();
+  if (!whole) return output.finish();
+  output.finish();
+  return *whole;
 }
 
 Scalar finite_extreme(DType dtype, bool largest) {

@@ -52,8 +52,9 @@ SegmentKeys::SegmentKeys(const Call& call, const SegmentIds& ids,
   ids_.rule.limit = *num_segments;
 }
 
-Tensor SegmentKeys::apply_rows(const Tensor& rows, int64_t length, Invalid invalid) {
-  const Ids checked = flat_ids("rows", rows, rule_for(invalid, length));
+Tensor SegmentKeys::apply_rows(const Tensor& rows, int64_t length, Invalid invalid,
+                               const char* argument) {
+  const Ids checked = flat_ids(argument, rows, rule_for(invalid, length));
   if (!backend_.may_be_out_of_range(checked)) return checked.values;
 
   const Tensor keys = backend_.locate(as_they_are());

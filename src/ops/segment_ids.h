@@ -31,7 +31,8 @@ class SegmentKeys {
 
   /// Checks `rows` against an axis of that length, and drops the positions of dropped rows.
   /// Returns the rows as a vector.
-  Tensor apply_rows(const Tensor& rows, int64_t length, Invalid invalid);
+  Tensor apply_rows(const Tensor& rows, int64_t length, Invalid invalid,
+                    const char* argument = "rows");
 
   /// If there are more segments than ids, numbers those that occur from 0 and forgets the others.
   void forget_empty_segments();

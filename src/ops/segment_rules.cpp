@@ -22,11 +22,14 @@ Shape merge_weights(const Shape& weights, const Shape& ids, const Shape& trailin
   const Shape full = Shape(ids).append(trailing);
   std::optional<Shape> merged;
   if (weights.size() >= ids.size() && weights.size() <= full.size()) {
-    merged = merge_shapes(weights, full.slice(0, weights.size()));
+    Shape stretched = weights;
+    std::replace(stretched.begin() + ids.size(), stretched.end(), int64_t{1}, kUnknown);
+    merged = merge_shapes(stretched, full.slice(0, weights.size()));
   }
   if (!merged) {
     fail<ValueError>("weights has the shape ", weights, "; it must be ", ids,
-                     ", as the ids are, followed by any leading part of ", trailing);
+                     ", as the ids are, followed by any leading part of ", trailing,
+                     ", in which a length may be 1");
   }
   return merged->slice(ids.size(), weights.size()).append(full.slice(weights.size(), full.size()));
 }

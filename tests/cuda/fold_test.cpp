@@ -5,6 +5,7 @@
 #include "core/arrays/layout.h"
 #include "core/reductions/dot.h"
 #include "gpu.h"
+#include "keyfold/sampled_dot.h"
 #include "keyfold/segment.h"
 #include "ops/call.h"
 
@@ -214,6 +215,31 @@ TEST_F(GpuFold, DotProductsOfEveryLength) {
       }));
     }
   }
+}
+
+TEST_F(GpuFold, SampledDots) {
+  const Tensor a_rows = random_ids({50}, -1, 21, 1);
+  const Tensor b_rows = random_ids({50}, -1, 10, 2);
+  for (const DType dtype : computed_types()) {
+    const Tensor a = random_values({20, 2, 37}, dtype, 3);
+    const Tensor b = random_values({9, 2, 37}, dtype, 4);
+    const auto compute = [&](Device on, Invalid invalid) {
+      return sampled_dot(a.to(on), b.to(on), a_rows.to(on), b_rows.to(on), {invalid});
+    };
+    EXPECT_TRUE(agrees_with_cpu([&](Device on) { return compute(on, Invalid::Drop); }));
+    EXPECT_TRUE(rejects_like_cpu([&](Device on) { compute(on, Invalid::Raise); }));
+  }
+}
+
+TEST_F(GpuFold, APlanMovesWithItsRows) {
+  const Tensor x = random_values({9, 3, 4}, DType::Float32, 1);
+  const Tensor weights = random_values({600, 1, 4}, DType::Float32, 2);
+  const Plan plan(random_ids({600}, -1, 3, 3), 2,
+                  {.invalid = Invalid::Drop, .rows = random_ids({600}, -1, 9, 4)});
+  EXPECT_TRUE(agrees_with_cpu([&](Device on) {
+    return segment_reduce(x.to(on), plan.to(on), {}, Reduce::Mean, {.weights = weights.to(on)});
+  }));
+  EXPECT_TRUE(same_bits(plan.order(), plan.to(kGpu).to(Device{}).order()));
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ testing::AssertionResult agrees(const Tensor& x, const CumulativeOptions& option
     CumulativeOptions moved = options;
     if (options.segments) moved.segments = options.segments->to(on);
     if (options.decay) moved.decay = options.decay->to(on);
+    if (options.initial) moved.initial = options.initial->to(on);
     if (in_place) moved.out = clone(x.to(on));
     return cumulative(in_place ? *moved.out : x.to(on), reduce, moved);
   });
@@ -86,6 +87,26 @@ TEST_F(GpuPrefix, EachRunIsAnArrayOfItsOwn) {
   EXPECT_TRUE(agrees(random_values({9}, DType::Int32, 4), {.segments = runs_of({4, 5})}));
 }
 
+TEST_F(GpuPrefix, EachRunStartsFromInitial) {
+  const Tensor runs = runs_of({256, 1, 255, 2, 300, 256, 5, 66000, 700, 1});
+  for (const DType dtype : {DType::Int16, DType::Float32, DType::Complex64}) {
+    const Tensor x = random_values({runs.size(), 2}, dtype, 1);
+    const Tensor initial = random_values({2}, dtype, 2);
+    EXPECT_TRUE(agrees(x, {.segments = runs, .initial = initial})) << name(dtype);
+    EXPECT_TRUE(agrees(x, {.exclusive = true,
+                           .reverse = true,
+                           .segments = runs,
+                           .decay = near_one({2}, dtype, 3),
+                           .initial = initial}))
+        << name(dtype);
+  }
+  const Tensor x = random_values({3, 600, 2}, DType::Float64, 4);
+  const Tensor initial = random_values({3, 1}, DType::Float32, 5);
+  for (const Reduce reduce : {Reduce::Prod, Reduce::Min, Reduce::LogSumExp}) {
+    EXPECT_TRUE(agrees(x, {.axis = 1, .exclusive = true, .initial = initial}, reduce));
+  }
+}
+
 TEST_F(GpuPrefix, RandomRuns) {
   std::mt19937 random(1);
   for (int round = 0; round < 12; ++round) {
@@ -131,6 +152,7 @@ TEST_F(GpuPrefix, ManyAdjacentColumns) {
   for (const DType dtype : {DType::Float32, DType::Float16, DType::BFloat16}) {
     const Tensor x = random_values({dtype == DType::Float32 ? 530 : 40, columns}, dtype, 1);
     EXPECT_TRUE(agrees(x));
+    EXPECT_TRUE(agrees(x, {.exclusive = true, .initial = random_values({columns}, dtype, 5)}));
     EXPECT_TRUE(agrees(x, {.exclusive = true, .decay = near_one(x.shape(), dtype, 2)}, Reduce::Sum,
                        /*in_place=*/true));
     EXPECT_TRUE(agrees(x, {.reverse = true, .decay = near_one({columns}, DType::Float64, 3)}));

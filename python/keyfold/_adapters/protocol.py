@@ -145,6 +145,13 @@ class Grouping:
                 " segments; leave it out, or make another Plan"
             )
 
+    def check_rows_of_a(self, length: int) -> None:
+        if length != self.num_segments:
+            raise ValueError(
+                f"sampled_dot: a has {length} rows but the Plan has {self.num_segments} segments;"
+                " make a Plan with one for each row"
+            )
+
 
 def _capsule(dlpack: Callable[..., Any], **options: Any) -> Any:
     try:

@@ -1,5 +1,6 @@
-"""Weighted sums between indexed rows, and the two operators whose gradients are such sums."""
+"""Weighted sums between indexed rows, and the operators whose gradients are such sums."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,11 +24,13 @@ def carry(
     length: int,
     weights: Array | None,
     dtype: DType,
+    planned: bool = False,
 ) -> Array:
     """Add `weights[i] * values[:, sources[i]]` into row `targets[i]` of `length` rows of zeros.
 
     Values are (outer, rows, heads, depth) and weights (positions, heads). Absent indices count up
-    from 0, and a position with either index out of range is dropped.
+    from 0, and a position with either index out of range is dropped. If `planned`, the targets are
+    a Plan's.
     """
     if targets is None and weights is None:
         return tools.ops.take(cast(tools, values, dtype), sources, 1)
@@ -38,9 +41,13 @@ def carry(
         values = tools.astype(values, weights.dtype)
     result_dtype = dtype if is_complex(dtype) or not is_complex(values.dtype) else None
     total = tools.ops.segment_reduce(
-        values, targets, length, False, "sum", 1, sources, weights, None, result_dtype, "drop"
+        values, targets, length, planned, "sum", 1, sources, weights, None, result_dtype, "drop"
     )
     return cast(tools, total, dtype)
+
+
+def _keep_call(call: SimpleNamespace, _result: Array, _wanted: set[str]) -> dict[str, Any]:
+    return dict(vars(call))
 
 
 def _keep_take(call: SimpleNamespace, _result: Array, _wanted: set[str]) -> dict[str, Any]:
@@ -52,16 +59,27 @@ def _take_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -
 
 
 def _dot_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
-    def toward(own: Array, own_ids: Array, other: Array, other_ids: Array) -> Array:
+    def toward(own: Array, own_ids: Array, other: Array, other_ids: Array, planned: bool) -> Array:
         values = conjugate(tools, other)
-        return carry(tools, values, other_ids, own_ids, own.shape[1], grad, own.dtype)
+        return carry(tools, values, other_ids, own_ids, own.shape[1], grad, own.dtype, planned)
 
-    sides = {"a": (kept.a, kept.a_ids), "b": (kept.b, kept.b_ids)}
-    pairs = (("a", "b"), ("b", "a"))
-    return {own: toward(*sides[own], *sides[other]) for own, other in pairs if own in wanted}
+    a, b = (kept.a, kept.a_ids), (kept.b, kept.b_ids)
+    sides = {"a": (*a, *b, getattr(kept, "planned", False)), "b": (*b, *a, False)}
+    return {name: toward(*side) for name, side in sides.items() if name in wanted}
+
+
+def _sampled_dot_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
+    positions, heads = math.prod(kept.a_rows.shape), math.prod(kept.a.shape[1:-1])
+    a, b = (each.reshape((1, each.shape[0], heads, each.shape[-1])) for each in (kept.a, kept.b))
+    a_ids, b_ids = (each.reshape((positions,)) for each in (kept.a_rows, kept.b_rows))
+    planned = kept.planned and kept.a_rows.ndim == 1
+    as_dot = SimpleNamespace(a=a, a_ids=a_ids, b=b, b_ids=b_ids, planned=planned)
+    found = _dot_backward(tools, as_dot, grad.reshape((positions, heads)), wanted)
+    return {name: each.reshape(getattr(kept, name).shape) for name, each in found.items()}
 
 
 RULES = {
     "take": Rule(_keep_take, _take_backward),
-    "dot": Rule(lambda call, _result, _wanted: dict(vars(call)), _dot_backward),
+    "dot": Rule(_keep_call, _dot_backward),
+    "sampled_dot": Rule(_keep_call, _sampled_dot_backward),
 }

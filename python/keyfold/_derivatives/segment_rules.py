@@ -8,6 +8,7 @@ from typing import Any
 from .._adapters import Array
 from .._reductions import REDUCTIONS, names_of
 from .arithmetic import accumulator, cast, conjugate, in_range, share
+from .heads import Heads
 from .linear import carry
 from .nonlinear import fold_backward
 from .places import covered_axes
@@ -28,12 +29,12 @@ def keep_reduction(call: SimpleNamespace, result: Array, wanted: set[str]) -> di
     rows, weights = getattr(call, "rows", None), getattr(call, "weights", None)
     reduce = getattr(call, "reduce", "var")
     first, last = covered_axes(call.x.ndim, call.ids, getattr(call, "axis", 0), rows)
-    head_axes = 0 if weights is None else weights.ndim - call.ids.ndim
     return {
         "x": call.x if reduce not in _LINEAR or "weights" in wanted else None,
         "x_shape": call.x.shape,
         "x_dtype": call.x.dtype,
-        "layout": _split(call.x.shape, first, last, last + head_axes),
+        "layout": _split(call.x.shape, first, last),
+        "columns": call.x.shape[last:],
         "ids": call.ids,
         "count": result.shape[first],
         "planned": call.planned,
@@ -46,7 +47,7 @@ def keep_reduction(call: SimpleNamespace, result: Array, wanted: set[str]) -> di
 
 
 def _reduction_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
-    outer, length, _, depth = kept.layout
+    outer, length, inner = kept.layout
     segments = Segments(tools, kept.ids, kept.count, kept.planned)
     rows = None if kept.rows is None else kept.rows.reshape((math.prod(kept.rows.shape),))
     # A plain sum drops those rows by itself, and nothing else depends on them.
@@ -54,8 +55,8 @@ def _reduction_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str
         segments = segments.only(in_range(tools, rows, length))
     if kept.reduce in _LINEAR:
         return linear_backward(segments, kept, grad, wanted, rows)
-    x = kept.x.reshape((outer, length, depth))
-    grad = grad.reshape((outer, kept.count, depth))
+    x = kept.x.reshape(kept.layout)
+    grad = grad.reshape((outer, kept.count, inner))
     ids = (segments.ids, segments.count, segments.planned)
     grad_x, _ = fold_backward(tools, x, grad, None, *ids, rows, kept.reduce, kept.correction)
     return {"x": grad_x.reshape(kept.x_shape)}
@@ -66,22 +67,22 @@ def linear_backward(
 ) -> Gradients:
     """The gradients of a sum or mean, from what `keep_reduction` saved."""
     tools, ids, weights = segments.tools, segments.flat, kept.weights
-    outer, length, heads, depth = kept.layout
-    grad = tools.contiguous(grad.reshape((outer, kept.count, heads, depth)))
+    outer, length, inner = kept.layout
+    heads = Heads(kept.columns, () if weights is None else weights.shape[kept.ids.ndim :])
+    grad = tools.contiguous(grad.reshape((outer, kept.count, inner)))
     working = accumulator(tools, grad.dtype, kept.x_dtype)
     if REDUCTIONS[kept.reduce].averages:
-        grad = share(tools, tools.astype(grad, working), segments.sizes[:, None, None])
-    grad = segments.table(grad)
+        grad = share(tools, tools.astype(grad, working), segments.sizes[:, None])
+    grad = heads.split(tools, segments.table(grad))
     gradients = {}
     if "x" in wanted:
-        scales = (
-            None if weights is None else conjugate(tools, weights.reshape((ids.shape[0], heads)))
-        )
+        by_head = (ids.shape[0], heads.count)
+        scales = None if weights is None else conjugate(tools, weights.reshape(by_head))
         grad_x = carry(tools, grad, ids, rows, length, scales, kept.x_dtype)
-        gradients["x"] = grad_x.reshape(kept.x_shape)
+        gradients["x"] = heads.join(tools, grad_x, outer).reshape(kept.x_shape)
     if "weights" in wanted:
         # Conjugating twice spares a copy of x, which may be as large as all the contributions.
-        x = kept.x.reshape(kept.layout)
+        x = heads.split(tools, kept.x.reshape(kept.layout))
         products = conjugate(tools, tools.ops.dot(conjugate(tools, grad), ids, x, rows, working))
         gradients["weights"] = cast(tools, products, weights.dtype).reshape(weights.shape)
     return gradients

@@ -55,7 +55,9 @@ class Segments:
         _, inverse, ascending = self._sorting
         ascending = tools.astype(ascending, tools.xp.int64)
         is_new = (ascending != tools.xp.roll(ascending, 1)) & (tools.arange(size, ascending) > 0)
-        numbers = tools.ops.cumulative(is_new, "sum", 0, False, False, None, None, tools.xp.int64)
+        numbers = tools.ops.cumulative(
+            is_new, "sum", 0, False, False, None, None, tools.xp.int64, None
+        )
         return Segments(tools, tools.ops.take(numbers, inverse, 0), size).only(self.kept)
 
     def fold(self, values: Array, reduce: str = "sum", fill: float | None = None) -> Array:
@@ -79,7 +81,7 @@ class Segments:
         ops, (order, ranks, runs) = self.tools.ops, self._sorting
         ordered = ops.take(factors, order, 1)
         before, after = (
-            ops.cumulative(ordered, "prod", 1, True, reverse, runs, None, None)
+            ops.cumulative(ordered, "prod", 1, True, reverse, runs, None, None, None)
             for reverse in (False, True)
         )
         return ops.take(times(self.tools, before, after), ranks, 1)

@@ -29,6 +29,8 @@ class Operators(Protocol):
     """x, ids, num_segments, planned, axis, invalid"""
     segment_var: Function
     """x, ids, num_segments, planned, axis, correction, invalid"""
+    sampled_dot: Function
+    """a, b, a_rows, b_rows, invalid, planned"""
     scatter_nd: Function
     """data, indices, updates, reduce, invalid"""
     scatter_elements: Function
@@ -42,7 +44,7 @@ class Operators(Protocol):
     bincount: Function
     """x, weights, minlength, axis"""
     cumulative: Function
-    """x, reduce, axis, exclusive, reverse, segments, decay, dtype"""
+    """x, reduce, axis, exclusive, reverse, segments, decay, dtype, initial"""
     plan_part: Function
     """ids, num_segments, name: the "counts" or "order" of a Plan that drops bad ids"""
     # src/ops/primitives.h describes these three.

@@ -93,6 +93,6 @@ def _backward(
 
 def _by_formula(segments: Segments, kept: SimpleNamespace, grad: Tensor) -> Tensor:
     working = accumulator(TOOLS, kept.x_dtype, grad.dtype)
-    x, grad = (each.reshape(1, len(each), kept.layout[3]).to(working) for each in (kept.x, grad))
+    x, grad = (each.reshape(1, len(each), kept.layout[2]).to(working) for each in (kept.x, grad))
     grad_x, _ = FORMULAS[kept.reduce](segments, x, grad, None)
     return cast(TOOLS, grad_x, kept.x_dtype).reshape(kept.x_shape)

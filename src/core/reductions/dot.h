@@ -1,4 +1,4 @@
-// The gradient of weights: one dot product for each position and head.
+// sampled_dot and the gradient of weights: one dot product for each position and head.
 #pragma once
 
 #include "core/arrays/ids.h"
@@ -13,7 +13,7 @@ inline constexpr int kDotLanes = 32;
 /// out[i, h] = the sum over o and d of a[o, key of i in a_ids, h * depth + d] times
 /// b[o, key of i in b_ids, h * depth + d], or 0 if either id is dropped. No id is rejected.
 struct Dot {
-  DType accumulator = DType::Float32;  ///< A real or complex one; both factors convert to it.
+  DType accumulator = DType::Float32;  ///< That of a sum; both factors convert to it.
   Tensor a;                            ///< (outer, any length, heads * depth), any strides.
   Tensor b;
   Ids a_ids;  ///< Without storage, position i has key i.

@@ -20,8 +20,11 @@ struct Prefix {
   Tensor x;         ///< Of any type but float8.
   Tensor decay;     ///< Optional, for Sum: shaped like `x`, of any type but float8.
   Tensor segments;  ///< Optional vector of any integer type; a run starts wherever it changes.
+  /// Optional accumulators, shaped like `x` and constant along its last axis: where the loop over
+  /// each run's first block starts.
+  Tensor initial;
   bool exclusive = false;
-  Element first;  ///< An accumulator: what an exclusive scan gives at the start of a run.
+  Element first;  ///< An accumulator: what an exclusive run gives first, without `initial`.
   Tensor out;     ///< Shaped like `x`, and perhaps `x` itself.
 };
 
@@ -86,6 +89,12 @@ KEYFOLD_PORTABLE typename Op::Value contribution(T x, [[maybe_unused]] T decay) 
   } else {
     return x;
   }
+}
+
+/// The fold of no values that starts from `initial`.
+template <class Op, class T>
+KEYFOLD_PORTABLE typename Op::Value starting_from(T initial) {
+  return contribution<Op>(initial, convert<T>(1));
 }
 
 /// The part of a fold that goes to `out`.

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "cpu/prefix/sweep.h"
+#include "cpu/prefix/stage.h"
 #include "cpu/runtime/memory.h"
 
 namespace keyfold::cpu {
@@ -28,16 +28,18 @@ class Levels {
         count_(depth_at(length) + 1),
         // The extra pack keeps a column's levels out of each other's cache set.
         stride_((ceil_div(capacity * kernel.size, kPackBytes) + 1) * kPackBytes),
-        memory_((kIdentityRow + (count_ + 1) * kernel.planes) * stride_) {
+        memory_((kIdentityRow + (count_ + 2) * kernel.planes) * stride_) {
     if (exclusive_) fill(kFirstRow, prefix.first, capacity);
     for (int plane = 0; plane < kernel.planes; ++plane) {
       fill(kIdentityRow + plane, kernel.identity[plane], capacity);
+      fill(kIdentityRow + kernel.planes + plane, kernel.identity[plane], capacity);
     }
   }
 
   int count() const { return count_; }
+  /// Level -1 is where level 0 starts in a new run.
   TileRows level(int index, int64_t column) const {
-    return {row(kIdentityRow + (index + 1) * kernel_.planes, column), stride_};
+    return {row(kIdentityRow + (index + 2) * kernel_.planes, column), stride_};
   }
   /// The result at the last position so far, which an exclusive scan has yet to write.
   std::byte* delayed(int64_t column) const { return row(kDelayedRow, column); }
@@ -45,9 +47,18 @@ class Levels {
   /// From now on, totals that reach `totals.level` are stored there. Level 0 stands for never.
   void divert(const Totals& totals) { diverted_ = totals; }
 
+  /// Makes later runs start from the first row of `initial`.
+  void start_from(const Window& initial) const {
+    for (int64_t column = 0; column < initial.columns; ++column) {
+      copy(initial.data + column * initial.column_stride, level(-1, column).data, 1);
+    }
+    copy(level(-1, 0).data, row(kFirstRow, 0), initial.columns);
+  }
+
   /// Starts a run; only the first `used` levels may hold anything.
   void restart(int used, int64_t width) const {
-    for (int index = 0; index < used; ++index) clear(index, {0, width});
+    copy(level(-1, 0), level(0, 0), width);
+    for (int index = 1; index < used; ++index) clear(index, {0, width});
     if (exclusive_) copy(row(kFirstRow, 0), delayed(0), width);
   }
 
@@ -117,7 +128,8 @@ class Levels {
  private:
   static constexpr int64_t kFirstRow = 0;
   static constexpr int64_t kDelayedRow = 1;
-  static constexpr int64_t kIdentityRow = 2;  ///< Laid out as a level, and followed by them.
+  static constexpr int64_t kIdentityRow =
+      2;  ///< Laid out as a level, and followed by them, from -1 on.
 
   std::byte* row(int64_t index, int64_t column) const {
     return memory_.data() + index * stride_ + column * kernel_.size;

@@ -50,7 +50,7 @@ class Shares {
       const auto position = [&](int64_t unit) {
         return cut.run_begin + (unit - cut.first_unit) * span_of(level_);
       };
-      walker.summarise(strips_[cut.strip], position(first_unit), position(end),
+      walker.summarise(strips_[cut.strip], cut.run_begin, position(first_unit), position(end),
                        totals_from(first_unit));
       first_unit = end;
     }

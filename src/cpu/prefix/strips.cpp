@@ -84,7 +84,7 @@ Strip Strips::operator[](int64_t index) const {
     for (int axis = 0; axis < at.size(); ++axis) data += at[axis] * tensor.strides()[axis];
     return Window{data, tensor.strides().back(), tensor.strides()[column_axis_], length_, columns};
   };
-  return {window(prefix_.x), window(prefix_.decay), window(prefix_.out)};
+  return {window(prefix_.x), window(prefix_.decay), window(prefix_.out), window(prefix_.initial)};
 }
 
 }  // namespace keyfold::cpu

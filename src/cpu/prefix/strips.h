@@ -8,11 +8,12 @@ namespace keyfold::cpu {
 /// With fewer blocks than this, lanes that are blocks do not pay for their transposes.
 inline constexpr int64_t kFewestBlocks = 4;
 
-/// One strip of each operand, from position 0. Without a decay, that window is all zeros.
+/// One strip of each operand, from position 0. An absent operand's window is all zeros.
 struct Strip {
   Window x;
   Window decay;
   Window out;
+  Window initial;
 
   int64_t width() const { return x.columns; }
 };

@@ -32,11 +32,12 @@ struct Sweep {
   Tile tile;
   int64_t rows = 0;
   int64_t width = 0;
-  /// The loop's value for each column, after the identity and before the levels above. A level is
+  /// The loop's value for each column, after a run's start and before the levels above. A level is
   /// one row, or under a decay two: the offsets, then the scales.
   TileRows levels;
   int depth = 0;  ///< How many of the levels above go into a result.
-  /// If set, results are written one row late, and wait here. The row before holds Prefix::first.
+  /// If set, results are written one row late, and wait here. The row before holds a run's first
+  /// result.
   std::byte* delayed = nullptr;
   const bool* restarts = nullptr;  ///< If set, whether a run begins at each row.
 };

@@ -88,8 +88,10 @@ Walker::Walker(const Prefix& prefix, const Strips& strips, const SweepKernel& ke
   }
 }
 
-void Walker::summarise(const Strip& strip, int64_t begin, int64_t end, const Totals& totals) {
-  start(strip, begin, begin, end, /*writing=*/false);
+void Walker::summarise(const Strip& strip, int64_t run_begin, int64_t begin, int64_t end,
+                       const Totals& totals) {
+  start(strip, run_begin, begin, end, /*writing=*/false);
+  run_begin_ = begin;  // The totals are numbered from here.
   levels_.divert(totals);
   walk();
   levels_.divert({});
@@ -110,7 +112,9 @@ void Walker::start(const Strip& strip, int64_t run_begin, int64_t begin, int64_t
   end_ = end;
   run_begin_ = run_begin;
   run_end_ = end_of_run(begin);
+  if (prefix_.initial.has_storage()) levels_.start_from(strip.initial);
   levels_.restart(levels_.count(), strip.width());
+  if (begin != run_begin) levels_.clear(0, {0, strip.width()});
 }
 
 void Walker::walk() {
@@ -201,8 +205,12 @@ void Walker::walk_blocks(int64_t column, int64_t blocks) {
   const int depth = writing_ ? depth_at(done) : 0;
   const Strip part = blocks_of(strip_, column, position_, blocks);
   const Tile tile = open(part, kPackBytes);
+  const auto start_blocks = [&] {
+    lanes.clear(0, pack);
+    if (done == 0) lanes.copy(levels_.level(0, column), lanes.level(0, 0), 1);
+  };
 
-  lanes.clear(0, pack);
+  start_blocks();
   lanes.sweep({tile.x, tile.decay}, kBlock, pack.width, 0);
   for (int64_t block = 0; block < blocks; ++block) {
     for (int level = 1; level <= depth; ++level) {
@@ -210,9 +218,10 @@ void Walker::walk_blocks(int64_t column, int64_t blocks) {
     }
     levels_.add(1, lanes.level(0, block), done + (block + 1) * kBlock, {column, 1});
   }
+  start_blocks();
+  if (done == 0) levels_.clear(0, {column, 1});
   if (!writing_) return;
 
-  lanes.clear(0, pack);
   lanes.sweep(tile, kBlock, pack.width, depth);
   if (prefix_.exclusive) {
     // Each block starts with the last result of the one before it.

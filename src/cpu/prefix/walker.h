@@ -17,7 +17,8 @@ class alignas(64) Walker {
   Walker(const Prefix& prefix, const Strips& strips, const SweepKernel& kernel);
 
   /// Stores the totals of positions [begin, end), which are whole units of one run.
-  void summarise(const Strip& strip, int64_t begin, int64_t end, const Totals& totals);
+  void summarise(const Strip& strip, int64_t run_begin, int64_t begin, int64_t end,
+                 const Totals& totals);
 
   /// Writes positions [begin, end). `earlier` covers the run from `run_begin` up to `begin`.
   void scan(const Strip& strip, int64_t run_begin, int64_t begin, int64_t end,

@@ -15,7 +15,8 @@ struct Operands {
   Operand segments;
   Operand out;  ///< Shares the tile of `x` if their sizes agree.
   Walk x_and_out;
-  Walk decay_columns;
+  const std::byte* initial;  ///< Null if it is absent.
+  Walk decay_and_initial;
   bool exclusive;
   Element first;
   int shared_bytes;
@@ -42,6 +43,7 @@ struct ScanBlocks {
     int depth = 0;
     int64_t id = 0;
     T decay = {};
+    T first = {};  ///< Where its runs start, if there is an `initial`, and their first result.
     T delayed = {};
     Value running = Op::identity();
     Value upper[kDeepestLevel] = {};
@@ -64,15 +66,23 @@ struct ScanBlocks {
     lane.begin = block.run_begin + block.index * kBlock;
     const int64_t rest = (writing ? levels.runs.cut(slot + 1) : levels.runs.length) - lane.begin;
     lane.count = static_cast<int>(writing || rest < kBlock ? rest : kBlock);
+    if (operands.initial == nullptr) {
+      memcpy(&lane.first, &operands.first, sizeof(T));
+    } else {
+      lane.first =
+          *reinterpret_cast<const T*>(operands.initial + operands.decay_and_initial[column].second);
+    }
+    if (block.index == 0) lane.running = start(lane);
     if (writing && operands.exclusive) {
-      lane.delayed =
-          block.index == 0 ? first() : result_of(levels.fold(block.run_begin, block.index, column));
+      lane.delayed = block.index == 0
+                         ? lane.first
+                         : result_of(levels.fold(block.run_begin, block.index, column));
     }
   }
 
   __device__ void walk(Lane& lane) const {
     const Walk::Offsets offsets = operands.x_and_out[lane.column];
-    const int64_t decay_offset = kDecays<Op> ? operands.decay_columns[lane.column].first : 0;
+    const int64_t decay_offset = kDecays<Op> ? operands.decay_and_initial[lane.column].first : 0;
     const bool decay_varies = kDecays<Op> && operands.decay.step != 0;
     const bool restarts = writing && operands.segments.data != nullptr;
     if (kDecays<Op> && !decay_varies) {
@@ -101,8 +111,8 @@ struct ScanBlocks {
   __device__ void follow_ids(Lane& lane, int done, int i) const {
     const int64_t id = Integers::read(operands.segments.cell(i), operands.segments.dtype);
     if (done > 0 && id != lane.id) {
-      lane.running = Op::identity();
-      lane.delayed = first();
+      lane.running = start(lane);
+      lane.delayed = lane.first;
       lane.depth = 0;
       lane.next_block = -1;
     }
@@ -111,7 +121,7 @@ struct ScanBlocks {
 
   __device__ void enter_block(Lane& lane) const {
     const int64_t done = lane.begin + lane.next_block - lane.run_begin;
-    lane.running = Op::identity();
+    lane.running = done == 0 ? start(lane) : Op::identity();
     lane.depth = depth_at(done);
     lane.next_block += kBlock;
 #pragma unroll
@@ -141,10 +151,8 @@ struct ScanBlocks {
                                                  : load_as<T>(operand.cell(i), operand.dtype);
   }
 
-  __device__ T first() const {
-    T value;
-    memcpy(&value, &operands.first, sizeof(T));
-    return value;
+  __device__ Value start(const Lane& lane) const {
+    return operands.initial == nullptr ? Op::identity() : starting_from<Op>(lane.first);
   }
 };
 

@@ -17,8 +17,9 @@ struct ScanColumns {
   static constexpr int kThreads = 64;
   static_assert(kBlock % kBatch == 0);
 
-  Cube x;  ///< All three are (outer, column, position).
+  Cube x;  ///< All four are (outer, column, position).
   Cube decay;
+  Cube initial;
   Cube out;
   int64_t columns;
   int64_t items;
@@ -54,8 +55,8 @@ struct ScanColumns {
 
   __device__ __forceinline__ void scan(int64_t outer, int64_t column) const {
     float factor = kDecays<Op> ? decay.load<float>(outer, column, 0) : 0;
-    float delayed = 0;
-    Value running = Op::identity();
+    float delayed = initial.data != nullptr ? initial.load<float>(outer, column, 0) : 0;
+    Value running = starting_from<Op>(delayed);
     Value upper = Op::identity();
     Batch next = {};
     load(next, outer, column, 0);
@@ -92,6 +93,7 @@ void run(const Queue& queue, const Prefix& prefix) {
   const Shape& shape = prefix.x.shape();
   const Kernel kernel = {.x = as_cube(prefix.x),
                          .decay = as_cube(prefix.decay),
+                         .initial = as_cube(prefix.initial),
                          .out = as_cube(prefix.out),
                          .columns = shape[shape.size() - 2],
                          .items = prefix.x.size() / shape.back(),

@@ -70,14 +70,17 @@ Operands describe_operands(const Prefix& prefix) {
   if (out.size == x.size) out.tile = x.tile;
 
   const Shape columns = prefix.x.shape().slice(0, prefix.x.rank() - 1);
-  const Strides& decay_strides = (has_decay ? prefix.decay : prefix.x).strides();
+  const auto strides_of = [&](const Tensor& tensor) {
+    return (tensor.has_storage() ? tensor : prefix.x).strides();
+  };
   return {.accumulator = prefix.accumulator,
           .x = x,
           .decay = decay,
           .segments = segments,
           .out = out,
           .x_and_out = Walk(columns, prefix.x.strides(), prefix.out.strides()),
-          .decay_columns = Walk(columns, decay_strides, decay_strides),
+          .initial = prefix.initial.data<std::byte>(),
+          .decay_and_initial = Walk(columns, strides_of(prefix.decay), strides_of(prefix.initial)),
           .exclusive = prefix.exclusive,
           .first = prefix.first,
           .shared_bytes = shared_bytes};

@@ -33,6 +33,10 @@ def test_worked_bits(ops, isa, threads):
         ({"decay": 0.5}, [3, 2.5, 5.25, 4.625]),
         ({"decay": [9, 2, 0, 1]}, [3, 7, 4, 6]),
         ({"decay": [2, 0, 0.5, 9], "reverse": True}, [5, 1, 5, 2]),
+        ({"initial": 10}, [13, 14, 18, 20]),
+        ({"initial": 10, "segments": [5, 5, 1, 1], "exclusive": True}, [10, 13, 10, 14]),
+        ({"initial": 8, "decay": 0.5, "reverse": True}, [5.25, 4.5, 7, 6]),
+        ({"initial": 3.5, "reduce": "max"}, [3.5, 3.5, 4, 4]),
         ({"reduce": "add"}, [3, 4, 8, 10]),
         ({"reduce": "mul", "exclusive": True}, [1, 3, 3, 12]),
         ({"reduce": "min", "exclusive": True}, [np.inf, 3, 1, 1]),
@@ -197,3 +201,25 @@ def test_the_discounted_return_example(capsys):
     example = Path(__file__).parents[3] / "examples" / "discounted_return.py"
     runpy.run_path(str(example), run_name="__main__")
     assert "as a loop gives" in capsys.readouterr().out
+
+
+def test_initial_keeps_its_value_or_is_refused(ops):
+    small = np.array([3, -1, 7], np.int8)
+    assert ops.cumulative(small, "max", initial=3.5, dtype="float32").tolist() == [3.5, 3.5, 7]
+    assert ops.cumulative(small, "min", initial=-(2**40), dtype="int64")[-1] == -(2**40)
+    assert ops.cumsum(np.float16([-2048]), initial=np.float32(2049)).tolist() == [1]
+    for x, initial, error, text in [
+        (small, 300, ValueError, "initial holds 300, which int8 cannot hold"),
+        (small, 0.5, TypeError, "initial is float64 but the result is int8"),
+        (np.ones(3, np.float32), 1e300, ValueError, "initial holds 1e\\+300"),
+        (np.ones((3, 2)), np.ones(3), ValueError, r"initial has the shape \(3,\).* to \(2,\)"),
+        (np.ones((3, 2)), np.ones((1, 2)), ValueError, "the shape of x without axis"),
+    ]:
+        with pytest.raises(error, match=f"cumsum: .*{text}"):
+            ops.cumsum(x, initial=initial)
+
+
+def test_initial_may_lie_in_out():
+    x = np.arange(4000.0).reshape(1000, 4)
+    expected = kf.cumsum(x, segments=np.arange(1000) // 300, initial=x[1].copy())
+    assert_array_equal(kf.cumsum(x, segments=np.arange(1000) // 300, initial=x[1], out=x), expected)

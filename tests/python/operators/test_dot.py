@@ -1,4 +1,4 @@
-"""The dot kernel, bit for bit against its definition."""
+"""The dot kernel and `sampled_dot`, bit for bit against their definition."""
 
 import ml_dtypes
 import numpy as np
@@ -65,3 +65,57 @@ def test_mismatched_factors_are_refused():
         _core.dot(a, [0, 0, 0, 0], a, None, "float32")
     with pytest.raises(ValueError, match="b_ids has the shape"):
         _core.dot(a, [0, 0], a, [0], "float32")
+
+
+@pytest.mark.parametrize("dtype", reference.DTYPES, ids=str)
+def test_sampled_dot_of_every_type(ops, isa, dtype):
+    rng = np.random.default_rng(2)
+    a, b = (reference.random_values(rng, (length, 3, 45), dtype) for length in (9, 7))
+    a_rows, b_rows = rng.integers(-1, 10, 60), rng.integers(-1, 8, 60).astype(np.int8)
+    result = np.dtype("int64") if dtype.kind == "b" else dtype
+    expected = reference.dot(a[None], a_rows, b[None], b_rows, reference.accumulator(result))
+    found = ops.sampled_dot(a, b, a_rows, b_rows, invalid="drop")
+    reference.assert_same(found, expected.astype(result))
+
+
+@pytest.mark.parametrize("positions", [(), (0,), (5,), (2, 3)], ids=str)
+@pytest.mark.parametrize("row", [(4,), (0,), (0, 2), (2, 3, 4)], ids=str)
+def test_sampled_dot_of_any_shape(ops, positions, row):
+    rng = np.random.default_rng(3)
+    a, b = rng.integers(-9, 9, (6, *row)), np.asfortranarray(rng.integers(-9, 9, (3, *row)))
+    a_rows, b_rows = rng.integers(6, size=positions), rng.integers(3, size=positions)
+    expected = np.asarray((a[a_rows] * b[b_rows]).sum(-1))
+    reference.assert_same(ops.sampled_dot(a, b, a_rows, b_rows), expected)
+
+
+def test_sampled_dot_takes_a_plan(ops):
+    a, b = np.array([[1.0, 2], [3, 4]]), np.array([[1.0, 0], [0, 1], [1, 1]])
+    plan = ops.Plan(np.array([1, 7, 0, 1]), 2, rows=np.array([2, 0, 1, -1]), invalid="drop")
+    assert ops.sampled_dot(a, b, plan, None).tolist() == [7, 0, 2, 0]
+    assert ops.sampled_dot(a, b, plan, np.array([0, 99, 0, 1])).tolist() == [3, 0, 1, 4]
+    assert kf.infer.sampled_dot(a, b, plan, None) == kf.Spec((4,), "float64")
+    with pytest.raises(IndexError, match=r"sampled_dot: b_rows\[0\] is 2"):
+        ops.sampled_dot(a, b[:2], plan, None, invalid="drop")
+    for call in (ops.sampled_dot, kf.infer.sampled_dot):
+        with pytest.raises(ValueError, match="sampled_dot: a has 3 rows but the Plan has 2"):
+            call(b, b, plan, None)
+
+
+@pytest.mark.parametrize(
+    ("changed", "error", "text"),
+    [
+        ({"a_rows": np.array([0, 3])}, IndexError, r"a_rows\[1\] is 3; it must lie in \[0, 3\)"),
+        ({"b_rows": np.array([-1, 0])}, IndexError, r"b_rows\[0\] is -1"),
+        ({"b_rows": np.array([0])}, ValueError, "b_rows has the shape"),
+        ({"b_rows": None}, TypeError, "b_rows is missing"),
+        ({"a_rows": np.zeros(2)}, TypeError, "a_rows is float64"),
+        ({"a": np.ones(3)}, ValueError, "a has the shape"),
+        ({"b": np.ones((2, 1))}, ValueError, "b has the shape"),
+        ({"b": np.ones((2, 4), "f4")}, TypeError, "b is float32 but a is float64"),
+    ],
+)
+def test_sampled_dot_refuses(ops, changed, error, text):
+    rows = np.array([0, 1])
+    call = {"a": np.ones((3, 4)), "b": np.ones((2, 4)), "a_rows": rows, "b_rows": rows}
+    with pytest.raises(error, match=f"sampled_dot: {text}"):
+        ops.sampled_dot(**call | changed)

@@ -135,8 +135,13 @@ class Calls:
             call["x"] = self.values((*call["x"].shape[:axis], 2, *inner))
             call.update(rows=self.indices(ids.shape, 2), axis=axis)
         if call["reduce"] in ("sum", "mean") and self.pick(False, True):
-            call.update(weights=self.values(ids.shape + inner[: self.pick(0, 1, 2)]), dtype="f8")
+            heads = tuple(self.pick(1, length, length) for length in inner[: self.pick(0, 1, 2)])
+            call.update(weights=self.values(ids.shape + heads), dtype="f8")
         return call
+
+    def sampled_dot(self):
+        a, a_rows = self.values((3, *self.shape(1))), self.indices(self.shape(), 3)
+        return {"a": a, "b": a[:2], "a_rows": a_rows, "b_rows": self.indices(a_rows.shape, 2)}
 
     def unsorted_segment_sum(self):
         ids = self.indices(self.shape(), 3)
@@ -184,6 +189,9 @@ class Calls:
         if x.dtype.kind == "f" and self.pick(False, True):
             shape = [self.pick(1, length) for length in x.shape[self.pick(0, 1) :]]
             call["decay"] = self.pick(0.5, np.ones(shape, x.dtype))
+        if self.pick(False, True):
+            others = np.delete(x.shape, axis)[self.pick(0, 1) :]
+            call["initial"] = np.ones([self.pick(1, length) for length in others], x.dtype)
         return call
 
     def cumulative(self):

@@ -257,3 +257,25 @@ def test_plan_keeps_its_own_copy():
     assert_same(kf.segment_reduce(x, plan), [10, 101])
     assert_same(kf.segment_reduce(x, ranges), [11, 0, 100])
     assert_same(ranges.order, [0, 1, 2])
+
+
+@pytest.mark.parametrize("heads", [(1,), (2, 1), (1, 3), (1, 1, 5), (2, 1, 5), (1, 3, 1)], ids=str)
+@pytest.mark.parametrize("before", [(), (2,)], ids=str)
+@pytest.mark.parametrize("with_rows", [False, True])
+def test_weights_broadcast(ops, heads, before, with_rows):
+    rng = np.random.default_rng(0)
+    ids, rows = rng.integers(0, 2, (20, 30)), rng.integers(0, 7, (20, 30)) if with_rows else None
+    x = random_values(rng, (*before, *((7,) if with_rows else ids.shape), 2, 3, 5), "float32")
+    weights = random_values(rng, ids.shape + heads, "float32")
+    options = {"axis": len(before), "rows": rows, "weights": weights}
+    expected = reference.segment_reduce(x, ids, 3, "mean", **options)
+    assert_same(ops.segment_reduce(x, ids, 3, "mean", **options), expected)
+    out = np.zeros_like(expected, order="F")
+    ops.segment_reduce(
+        x, ops.Plan(ids, 3, rows=rows), None, "mean", **options | {"rows": None}, out=out
+    )
+    assert_same(out, expected)
+    if not before:
+        assert_same(
+            kf.segment_reduce(x, ids, 3, "mean", **options, sparse=True).values, expected[:2]
+        )

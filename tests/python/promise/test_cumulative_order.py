@@ -208,3 +208,27 @@ def test_dtype_names_the_result_and_widens_the_accumulator(ops, source, result):
     for shape, axis in [((3000,), 0), ((20, 300), 1), ((300, 20), 0)]:
         x = draw(np.random.default_rng(7), shape, source)
         check(ops, x, {"axis": axis, "dtype": result}, threads=[1])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_each_run_starts_from_initial(ops, seed):
+    rng = np.random.default_rng(seed)
+    kind, dtype = PAIRS[rng.integers(len(PAIRS))] if seed % 2 else (KINDS[-(seed % 4 // 2)], "f4")
+    length, others = [(9, (4, 21)), (700, (2, 70)), (5000, (3,)), (140000, ())][rng.integers(4)]
+    axis = int(rng.integers(len(others) + 1))
+    x, options = problem(rng, kind, (*others[:axis], length, *others[axis:]), dtype, axis)
+    shape = [rng.choice([1, each, each]) for each in others[rng.integers(2) :]]
+    options["initial"] = scramble(rng, draw(rng, (1, *shape), dtype, kind == "prod"))[0, ...]
+    options |= {"exclusive": rng.random() < 0.5, "reverse": rng.random() < 0.5}
+    if rng.random() < 0.6:
+        options["segments"] = runs_of(rng, length, rng.choice([1 + length / 3, 4 + length / 60]))
+    check(ops, scramble(rng, x), options, threads=(1, 5))
+
+
+def test_initial_is_the_start_of_a_scatters_fold(ops):
+    x, start = draw(np.random.default_rng(9), (2, 70000), "float32")
+    for count in (1, 256, 257, 70000):
+        scattered = ops.scatter_nd(start[:1], np.zeros((count, 1), int), x[:count], "add")
+        assert ops.cumsum(x, initial=start[0])[count - 1] == scattered[0]
+    zeros = np.full(3, -0.0)
+    assert np.signbit(ops.cumsum(zeros, initial=-0.0)).all()

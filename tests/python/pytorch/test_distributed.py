@@ -151,7 +151,9 @@ def test_every_type(rank, size):
 def test_weights(rank, size):
     ids, cuts = skewed_ids(1500, 11), cuts_of(1500, size)[0]
     dtypes = [torch.float32, torch.bfloat16, torch.complex64, torch.int32]
-    for reduce, dtype, heads in itertools.product(["sum", "mean"], dtypes, [(), (2,), (2, 35)]):
+    for reduce, dtype, heads in itertools.product(
+        ["sum", "mean"], dtypes, [(), (2,), (2, 35), (1, 35)]
+    ):
         x, weights = (values_for(reduce, (1500, *shape), dtype) for shape in [(2, 35), heads])
         compare(rank, cuts, x, ids, None, reduce, weights)
     compare(rank, cuts, torch.randn(1500, 4), ids, None, "sum", values_for("sum", (1500,)))

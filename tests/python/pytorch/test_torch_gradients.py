@@ -82,7 +82,7 @@ def test_segment_reduce(reduce, planned, with_rows, before, shape, after, tiling
 
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 @pytest.mark.parametrize("rows", [None, ROWS], ids=["direct", "rows"])
-@pytest.mark.parametrize("heads", [(), (2,), (2, 3)])
+@pytest.mark.parametrize("heads", [(), (2,), (2, 3), (2, 1), (1, 3)])
 @pytest.mark.parametrize("before", [(), (2,)])
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
 def test_weights(reduce, rows, heads, before, dtype):
@@ -95,7 +95,7 @@ def test_weights(reduce, rows, heads, before, dtype):
 
     expected = reference.segment_reduce(x, IDS, 4, reduce, weights=weights, **options)
     assert_same_gradients(run(x, weights), expected, [x, weights])
-    if heads == (2,):
+    if heads in ((2,), (1, 3)):
         check_derivatives(run, x, weights)
 
 
@@ -114,6 +114,26 @@ def test_a_plan_with_rows(reduce, shape, library):
             reference.segment_reduce(x, ids, 4, reduce, 0, rows, weights),
             [x] if weights is None else [x, weights],
         )
+
+
+@pytest.mark.parametrize("form", ["rows", "grid", "plan", "plan with rows"])
+@pytest.mark.parametrize("row", [(5,), (2, 3)])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_sampled_dot(form, row, dtype):
+    a, b = normal(4, *row, dtype=dtype), normal(3, *row, seed=1, dtype=dtype)
+    indices = {
+        "rows": (IDS, ROWS),
+        "grid": (IDS[None], ROWS[None]),
+        "plan": (kf.Plan(IDS, 4, invalid="drop"), ROWS),
+        "plan with rows": (kf.Plan(IDS, 4, rows=ROWS.where(ROWS < 3, -1), invalid="drop"), None),
+    }[form]
+
+    def run(a, b):
+        return kf.sampled_dot(a, b, *indices, invalid="drop").reshape(7, *row[:-1])
+
+    products = (a[IDS] * b[ROWS % 3]).sum(-1).movedim(0, -1) * ((IDS >= 0) & (ROWS < 3))
+    assert_same_gradients(run(a, b), products.movedim(-1, 0), [a, b])
+    check_derivatives(run, a, b)
 
 
 def test_real_inputs_of_a_complex_result():
@@ -235,6 +255,25 @@ class TestCumulative:
         if shape == (7, 1):
             check_derivatives(run, x, decay)
 
+    @pytest.mark.parametrize("kind", ["sum", "prod", "max", "logsumexp", "decay", "complex"])
+    @pytest.mark.parametrize("shape", [(), (3, 1), (3, 2)])
+    def test_initial(self, kind, shape, exclusive, reverse, segments):
+        options = {"axis": 1, "exclusive": exclusive, "reverse": reverse, "segments": segments}
+        inputs = {"x": with_ties(3, 7, 2), "initial": with_ties(*shape, seed=1)}
+        if kind in ("decay", "complex"):
+            inputs["decay"] = normal(7, 1) if kind == "decay" else normal(2)
+        if kind == "complex":
+            inputs["x"] = normal(3, 7, 2, dtype=torch.complex128)
+        options["reduce"] = "sum" if "decay" in inputs else kind
+
+        def run(*values):
+            return kf.cumulative(**dict(zip(inputs, values, strict=True)), **options)
+
+        values = list(inputs.values())
+        assert_same_gradients(run(*values), reference.cumulative(**inputs, **options), values)
+        if shape == (3, 1) and kind != "max":
+            check_derivatives(run, *values)
+
 
 def test_masked_scores_keep_a_running_logsumexp_finite():
     x = torch.tensor([-math.inf, -math.inf, 0, 0], requires_grad=True)
@@ -250,6 +289,7 @@ def test_empty_arrays(shape):
     results += [kf.segment_softmax(x, ids, 2), kf.segment_var(x, ids, 2)]
     results += [kf.segment_reduce(x, ids, 2, weights=weights), kf.cumsum(x, decay=weights[:, None])]
     results += [kf.cumulative(x, reduce) for reduce in ("prod", "max", "logsumexp")]
+    results += [kf.cumulative(x, "prod", initial=x.sum(0)), kf.sampled_dot(x, x, ids, ids)]
     results += [kf.scatter_nd(normal(2, shape[1]), ids[:, None], x, each) for each in SCATTERS]
     for result in results:
         grad_x, grad_weights = gradients(result, [x, weights])

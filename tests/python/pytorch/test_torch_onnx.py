@@ -37,6 +37,11 @@ def everything(x, ids, rows):
         kf.scatter_nd(x, torch.stack([rows, ids], 1), shares, "add", invalid="drop"),
         kf.scatter_elements(x, spread, edges, "max"),
         kf.cumsum(x, -1, exclusive=True, reverse=True),
+        kf.cumsum(x, 1, initial=x[:, 0]),
+        kf.sampled_dot(x, x, ids, rows, invalid="drop"),
+        kf.segment_reduce(
+            x[:, None].expand(-1, 2, -1), rows, nodes, rows=rows, weights=edges[:, None]
+        ),
     )
 
 

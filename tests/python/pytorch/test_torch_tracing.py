@@ -12,7 +12,7 @@ from torch_references import gradients, integers, normal  # noqa: E402
 
 
 def attention(x, ids, rows):
-    shares = kf.segment_softmax(kf.gather_nd(x, rows[:, None])[..., 0], ids, len(x))
+    shares = kf.segment_softmax(kf.sampled_dot(x, x, ids, rows), ids, len(x))
     return kf.segment_reduce(x, ids, len(x), "mean", rows=rows, weights=shares)
 
 
@@ -31,7 +31,9 @@ def scatters(x, ids, rows):
 
 def scans(x, ids, _rows):
     runs = kf.int_bincount(ids, 0, len(x))
-    return kf.cumsum(x, decay=x[0], segments=runs) * kf.cumulative(x, "prod", reverse=True)
+    return kf.cumsum(x, decay=x[0], segments=runs, initial=x[0, 1]) * kf.cumulative(
+        x, "prod", reverse=True
+    )
 
 
 def counts(x, ids, rows):

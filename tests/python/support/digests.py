@@ -76,6 +76,13 @@ def small_results(ops, dtype):
     if dtype in FLOATS:
         yield "cumsum-decay", ops.cumsum(x, decay=weights[:, None])
         yield "scan-fused", ops.scan(kf.fuse(gated), (data[0],), (x[:300],))[1][0]
+    cube = values((SEGMENTS, 2, 37), dtype, 7)
+    yield "sampled_dot", ops.sampled_dot(cube, cube[::-1], ids, rows % SEGMENTS)
+    by_depth = values((N, 1, 37), dtype, 8)
+    yield "weights-broadcast", ops.segment_reduce(cube, ids, rows=rows % 7, weights=by_depth)
+    for reduce in ["sum", "prod", *ordered, *(["logsumexp"] * bool(ordered))]:
+        yield f"initial-{reduce}", ops.cumulative(x, reduce, exclusive=True, initial=data[0])
+    yield "initial-decay", ops.cumsum(x, decay=x, segments=np.arange(N) // 700, initial=data[0])
 
 
 def uniform_ids(count, keys):
@@ -159,6 +166,18 @@ def differentiable_calls(dtype):
         yield "segment_softmax", call("segment_softmax", SEGMENTS), (x, ids)
         yield "segment_var", call("segment_var", SEGMENTS, correction=1), (x, ids)
         yield "bincount-weighted", call("bincount"), (ids, weights)
+
+    def started(reduce):
+        return lambda ops, x, initial, runs, decay=None: ops.cumulative(
+            x, reduce, exclusive=True, segments=runs, decay=decay, initial=initial
+        )
+
+    cubes, runs = [values((SEGMENTS, 2, 37), dtype, salt) for salt in (7, 8)], np.arange(N) // 700
+    yield "sampled_dot", call("sampled_dot"), (*cubes, ids, rows)
+    yield "weights-broadcast", by_rows("sum"), (cubes[0], ids, rows, values((N, 1, 37), dtype, 9))
+    for reduce in ["sum", "prod", *ordered, *exponential]:
+        yield f"initial-{reduce}", started(reduce), (x, data[0], runs)
+    yield "initial-decay", started("sum"), (x, data[0], runs, weights[:, None])
 
 
 def gradient_results(dtype):

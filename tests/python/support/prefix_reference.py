@@ -47,13 +47,14 @@ def fold(values, step, start):
     return total[0]
 
 
-def fold_each(values, counts, lasts, step, start):
-    """fold([*values[: counts[i]], lasts[i]]) for every i at once."""
+def fold_each(values, counts, lasts, step, start, initial=None):
+    """fold([*values[: counts[i]], lasts[i]]) for every i at once. Block 0 starts from `initial`."""
     blocks = len(values) // BLOCK + 1
     padded = np.broadcast_to(start, (blocks * BLOCK, *start.shape)).copy()
     padded[: len(values)] = values
     before = np.empty_like(padded)
-    totals = np.broadcast_to(start, (blocks, *start.shape))
+    totals = np.broadcast_to(start, (blocks, *start.shape)).copy()
+    totals[0] = start if initial is None else initial
     for i in range(min(BLOCK, len(values) + 1)):
         before[i::BLOCK] = totals
         totals = step(totals, padded[i::BLOCK])
@@ -91,6 +92,7 @@ def cumulative(
     reverse=False,
     segments=None,
     decay=None,
+    initial=None,
     dtype=None,
 ):
     if reduce == "logsumexp" and x.dtype not in FLOATS:
@@ -106,14 +108,16 @@ def cumulative(
 
     values, step = arrange(x), STEPS[reduce]
     first = start = np.full(values.shape[1:], start_of(reduce, x.dtype), accumulator)
+    if initial is not None:
+        first = initial = np.broadcast_to(initial, first.shape).astype(accumulator)
     if decay is not None:
         values, step = np.stack([arrange(decay), values], axis=1), compose
-        start = np.stack([np.ones_like(first), first])
+        start, initial = (np.stack([np.ones_like(each), each]) for each in (start, first))
     ids = np.zeros(len(values)) if segments is None else np.asarray(segments)[::direction]
 
     runs = []
     for run in np.split(values, np.flatnonzero(ids[1:] != ids[:-1]) + 1):
-        folds = fold_each(run, np.arange(len(run)), run, step, start)
+        folds = fold_each(run, np.arange(len(run)), run, step, start, initial)
         folds = folds if decay is None else folds[:, 1]
         runs.append(np.concatenate([first[None], folds[:-1]]) if exclusive else folds)
     return np.moveaxis(np.concatenate(runs)[::direction], 0, axis).astype(result)

@@ -87,8 +87,8 @@ def scatter_elements(data, indices, updates, reduce, axis):
     return scatter(data, targets, updates.flatten(), reduce)
 
 
-def cumulative(x, reduce, axis, exclusive, reverse, segments=None, decay=None):
-    """An exclusive scan's first element is 0 here, whatever the reduction."""
+def cumulative(x, reduce, axis, exclusive, reverse, segments=None, decay=None, initial=None):
+    """Without `initial`, an exclusive scan's first element is 0 here, whatever the reduction."""
     values = x.movedim(axis, 0)
     decays = None if decay is None else decay.expand(x.shape).movedim(axis, 0)
     order = list(range(len(values)))[:: -1 if reverse else 1]
@@ -98,10 +98,11 @@ def cumulative(x, reduce, axis, exclusive, reverse, segments=None, decay=None):
             run = []
         run.append(position)
         taken = run[:-1] if exclusive else run
-        results[position] = torch.zeros_like(values[0])
+        start = values[:0] if initial is None else initial.expand(1, *values.shape[1:])
+        results[position] = start.sum(0)
         if decay is not None:
             for each in taken:
                 results[position] = decays[each] * results[position] + values[each]
         elif taken:
-            results[position] = REDUCTIONS[reduce](values[taken])
+            results[position] = REDUCTIONS[reduce](torch.cat([start, values[taken]]))
     return torch.stack([results[position] for position in sorted(results)], axis)

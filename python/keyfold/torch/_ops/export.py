@@ -132,6 +132,21 @@ def segment_softmax(*arguments: Any) -> Tensor:
     return result.masked_fill(_along(keys == count, result, first), 0).reshape(x.shape).to(dtype)
 
 
+def sampled_dot(*arguments: Any) -> Tensor:
+    a, b, a_rows, b_rows, invalid, planned = arguments
+    result, drop = shapes.sampled_dot(*arguments), planned or invalid == "drop"
+    a_keys, b_keys = _keys(a_rows, a.shape[0]), _keys(b_rows, b.shape[0])
+    left, right = (
+        _gather(values, keys, 0, drop).to(_working(result.dtype))
+        for values, keys in ((a, a_keys), (b, b_keys))
+    )
+    total = (left * right).sum(-1)
+    if drop:  # The row of zeros may have met an infinity.
+        dropped = (a_keys == a.shape[0]) | (b_keys == b.shape[0])
+        total = total.masked_fill(_along(dropped, total, 0), 0)
+    return total.reshape(result.shape).to(result.dtype)
+
+
 def _rows(located: places.Places) -> Tensor:
     """Return each tuple's row, or the height for an invalid one."""
     tuples = located.tuples.long()
@@ -194,7 +209,7 @@ def int_bincount(x: Tensor, low: int, high: int, dtype: torch.dtype | None, inva
 
 
 def cumulative(*arguments: Any) -> Tensor:
-    x, reduce, axis, exclusive, reverse, segments, decay, _ = arguments
+    x, reduce, axis, exclusive, reverse, segments, decay, _, initial = arguments
     if reduce not in ("sum", "add") or segments is not None or decay is not None:
         return operators.cumulative(*arguments)
     dtype = shapes.cumulative(*arguments).dtype
@@ -206,4 +221,7 @@ def cumulative(*arguments: Any) -> Tensor:
         dtype=values.dtype,
         shape=values.shape,
     )
+    if initial is not None:
+        missing = [1] * (x.dim() - 1 - initial.dim())
+        total = total + initial.reshape([*missing, *initial.shape]).unsqueeze(axis).to(total.dtype)
     return total.to(dtype)

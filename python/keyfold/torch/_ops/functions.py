@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._adapters import Grouping
-from ..._plan import product_of, strict
+from ..._plan import Plan, product_of, sampled_rows, strict
 from ..._reductions import names_of
 from . import export, operators, plans, products
 from .arguments import Arguments
@@ -114,6 +114,20 @@ def segment_var(
     return _operators().segment_var(x.to(call.full_precision(x)), *segments, *options)
 
 
+def sampled_dot(a: Any, b: Any, a_rows: Any, b_rows: Any, invalid: Any) -> Tensor:
+    call = Arguments("sampled_dot", a, b)
+    a, b, invalid = call.array(a, "a"), call.array(b, "b"), call.text(invalid, "invalid")
+    if call.autocast:
+        a, b = a.to(call.autocast_dtype(a, b)), b.to(call.autocast_dtype(b, a))
+    keys, _, planned = call.segments(a_rows, None, "a_rows")
+    if isinstance(a_rows, Plan) and a.dim() > 1:
+        a_rows._grouping.check_rows_of_a(a.shape[0])
+    if (product := sampled_rows(a_rows, b_rows)) is not None:
+        (keys, b_rows), invalid = products.tensors_for(product), strict(invalid)
+    b_rows = call.array(b_rows, "b_rows", holds_indices=True)
+    return _operators().sampled_dot(a, b, keys, b_rows, invalid, planned)
+
+
 def _unsorted_segment(reduce: str, x: Any, segment_ids: Any, num_segments: Any) -> Tensor:
     call = Arguments(f"unsorted_segment_{reduce}", x)
     x = call.array(x, "x")
@@ -208,15 +222,16 @@ def _cumulative(
     decay: Any,
     dtype: Any,
     out: Any,
+    initial: Any = None,
 ) -> Tensor:
-    call = Arguments(where, x, decay, out=out)
+    call = Arguments(where, x, decay, initial, out=out)
     x, reduce, dtype = call.array(x, "x"), call.text(reduce, "reduce"), call.dtype(dtype)
     if dtype is None and reduce not in _EXTREMES and call.full_precision(x) != x.dtype:
         dtype = torch.float32
     flags = (bool(call.number(exclusive, "exclusive")), bool(call.number(reverse, "reverse")))
     arrays = (call.tensor(segments, "segments", holds_indices=True), call.tensor(decay, "decay"))
-    axis = call.integer(axis, "axis")
-    return call.deliver(_operators().cumulative(x, reduce, axis, *flags, *arrays, dtype))
+    axis, initial = call.integer(axis, "axis"), call.tensor(initial, "initial")
+    return call.deliver(_operators().cumulative(x, reduce, axis, *flags, *arrays, dtype, initial))
 
 
 def cumsum(x: Any, *options: Any) -> Tensor:

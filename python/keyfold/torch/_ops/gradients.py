@@ -78,7 +78,7 @@ def _like_x_and_start(x: Tensor, _grad: Tensor, start: Tensor | None, *_rest: ob
     return x.new_empty(x.shape), x.new_empty((0,) if start is None else start.shape)
 
 
-_RUNS = "int axis, bool reverse, Tensor? segments"
+_RUNS = "int axis, bool reverse, Tensor? segments, Tensor? initial"
 _OPAQUE = dict(
     [
         _opaque("share", "(Tensor values, Tensor counts) -> Tensor", _like_first),
@@ -90,8 +90,13 @@ _OPAQUE = dict(
         ),
         _opaque(
             "cumulative_backward",
-            f"(Tensor x, Tensor grad, str reduce, bool exclusive, {_RUNS}) -> Tensor",
-            _like_first,
+            f"(Tensor x, Tensor grad, str reduce, bool exclusive, {_RUNS}) -> (Tensor, Tensor)",
+            lambda x, grad, *rest: _like_x_and_start(x, grad, rest[-1]),
+        ),
+        _opaque(
+            "initial_backward",
+            f"(Tensor grad, Tensor grad_h, Tensor decay, bool exclusive, {_RUNS}) -> Tensor",
+            lambda grad, *rest: grad.new_empty(rest[-1].shape),
         ),
         _opaque(
             "decay_backward",

@@ -1,7 +1,6 @@
 """Registering operators and their gradients with PyTorch."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
@@ -28,10 +27,12 @@ class Operator:
 
     def __init__(self, schema: str, kernel: Function, fake: Function) -> None:
         name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
         self.registered = getattr(torch.ops.keyfold, name).default
-        torch.library.register_fake(self.registered, fake, lib=_LIBRARY)
-        self._names = re.findall(r"(\w+)[,)]", schema.partition("->")[0])
+        parameters = _private.get_schema(f"keyfold::{name}", "").arguments
+        self._names = [each.name for each in parameters]
+        self._defaults = tuple(each.default_value for each in parameters)
+        _LIBRARY.impl(name, self._with_defaults(kernel), "CompositeExplicitAutograd")
+        torch.library.register_fake(self.registered, self._with_defaults(fake), lib=_LIBRARY)
         self._kernel = self._recorded = kernel
         self._transformed = self.registered
 
@@ -39,11 +40,16 @@ class Operator:
         if torch.compiler.is_compiling():
             return self.registered(*arguments)
         tensors = [each for each in arguments if isinstance(each, Tensor)]
+        arguments += self._defaults[len(arguments) :]
         if not needs_dispatcher(tensors):
             return (self._recorded if is_recorded(tensors) else self._kernel)(*arguments)
         if _private.are_transforms_active():
             return self._transformed(*arguments)
         return self.registered(*arguments)
+
+    def _with_defaults(self, function: Function) -> Function:
+        """The dispatcher leaves out last arguments that have their default values."""
+        return lambda *arguments: function(*arguments, *self._defaults[len(arguments) :])
 
     def differentiate(self, rule: Rule, tools: Toolkit) -> None:
         save = partial(_save, self._names, rule)
@@ -85,7 +91,7 @@ def _run_backward(
     names: list[str], backward: Function, ctx: Any, grad: Tensor
 ) -> tuple[Tensor | None, ...]:
     tensors = dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
-    wanted = {name for name, needed in zip(names, ctx.needs_input_grad, strict=True) if needed}
+    wanted = {name for name, needed in zip(names, ctx.needs_input_grad, strict=False) if needed}
     gradients = backward(SimpleNamespace(**ctx.others, **tensors), grad, wanted)
     return tuple([gradients[name] if name in wanted else None for name in names])
 

@@ -1,6 +1,6 @@
 """The operators under `torch.ops.keyfold`: each is a schema, a kernel and a shape rule.
 
-Where `planned` is set, `ids` are a Plan's keys.
+Where `planned` is set, `ids` or `a_rows` are a Plan's keys.
 """
 
 from typing import Any
@@ -47,6 +47,14 @@ def _unsorted_segment(x: Tensor, ids: Any, num_segments: int, reduce: str) -> Te
     return getattr(_core, f"unsorted_segment_{reduce}")(x, ids, num_segments)
 
 
+def _sampled_dot(
+    a: Tensor, b: Tensor, a_rows: Tensor, b_rows: Tensor, invalid: str, planned: bool
+) -> Tensor:
+    # A Plan's keys may lie out of range, which only the Plan can tell from an error.
+    grouped = native_plan(a_rows, len(a)) if planned and invalid != "drop" else a_rows
+    return _core.sampled_dot(a, b, grouped, b_rows, invalid)
+
+
 segment_reduce = Operator(
     f"segment_reduce({_SEGMENTS}, str reduce, int axis, Tensor? rows, Tensor? weights,"
     " Scalar? fill, ScalarType? dtype, str invalid) -> Tensor",
@@ -67,6 +75,12 @@ segment_var = Operator(
     f"segment_var({_SEGMENTS}, int axis, float correction, str invalid) -> Tensor",
     _with_plans(_kernel("segment_var")),
     shapes.segment_var,
+)
+sampled_dot = Operator(
+    "sampled_dot(Tensor a, Tensor b, Tensor a_rows, Tensor b_rows, str invalid, bool planned)"
+    " -> Tensor",
+    _sampled_dot,
+    shapes.sampled_dot,
 )
 scatter_nd = Operator(
     "scatter_nd(Tensor data, Tensor indices, Tensor updates, str reduce, str invalid) -> Tensor",
@@ -101,8 +115,8 @@ bincount = Operator(
 )
 cumulative = Operator(
     "cumulative(Tensor x, str reduce, int axis, bool exclusive, bool reverse, Tensor? segments,"
-    " Tensor? decay, ScalarType? dtype) -> Tensor",
-    _kernel("cumulative", takes_out=True),
+    " Tensor? decay, ScalarType? dtype, Tensor? initial=None) -> Tensor",
+    lambda *arguments: _core.cumulative(*arguments[:-1], None, arguments[-1]),
     shapes.cumulative,
 )
 

@@ -100,6 +100,15 @@ def segment_var(
     return _allocate(x, spec, _reduced_shape("segment_var", x, ids, count, axis))
 
 
+def sampled_dot(
+    a: Tensor, b: Tensor, a_rows: Tensor, b_rows: Tensor, invalid: str, _planned: bool
+) -> Tensor:
+    spec = _infer(infer.sampled_dot, a, b, a_rows, b_rows, invalid=invalid)
+    for own, others in zip(a_rows.shape + a.shape[1:], b_rows.shape + b.shape[1:], strict=True):
+        _private.check(own == others)
+    return _allocate(a, spec, (*a_rows.shape, *a.shape[1:-1]))
+
+
 def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, reduce: str, invalid: str) -> Tensor:
     spec = _infer(infer.scatter_nd, data, indices, updates, reduce, invalid=invalid)
     return _allocate(data, spec, data.shape)
@@ -155,9 +164,10 @@ def cumulative(
     segments: Tensor | None,
     decay: Tensor | None,
     dtype: torch.dtype | None,
+    initial: Tensor | None,
 ) -> Tensor:
     options = {"exclusive": exclusive, "reverse": reverse, "segments": segments, "decay": decay}
-    spec = _infer(infer.cumulative, x, reduce, axis=axis, dtype=dtype, **options)
+    spec = _infer(infer.cumulative, x, reduce, axis=axis, initial=initial, dtype=dtype, **options)
     return _allocate(x, spec, x.shape)
 
 
