@@ -1,4 +1,4 @@
-"""Each operator's derivative, written once for all frameworks.
+"""Each operator's derivatives, in reverse and forward mode, written once for all frameworks.
 
 A rule uses only keyfold's operators and elementwise arithmetic, both through a framework's Toolkit.
 So every framework gets the same bits, and can differentiate the rule again.

@@ -1,7 +1,7 @@
 """Elementwise steps of gradients, each rounded the same way on every device and thread count."""
 
 from .._adapters import Array
-from .toolkit import DType, Toolkit, opaque
+from .toolkit import DType, Function, Tangents, Toolkit, opaque
 
 
 def accumulator(tools: Toolkit, *dtypes: DType) -> DType:
@@ -29,6 +29,36 @@ def times(tools: Toolkit, a: Array, b: Array) -> Array:
     return tools.complex(
         real(a) * real(b) - imag(a) * imag(b), real(a) * imag(b) + imag(a) * real(b)
     )
+
+
+def plus(tools: Toolkit, temporary: Array, other: Array) -> Array:
+    """Add. The temporary may be overwritten."""
+    if not tools.may_overwrite():
+        return temporary + other
+    temporary += other
+    return temporary
+
+
+def scaled(tools: Toolkit, temporary: Array, factor: Array) -> Array:
+    """Multiply real values. The temporary may be overwritten."""
+    if not tools.may_overwrite():
+        return temporary * factor
+    temporary *= factor
+    return temporary
+
+
+def multilinear(
+    tools: Toolkit, apply: Function, factors: dict[str, Array], tangents: Tangents, result: Array
+) -> Array:
+    """Return the tangent of apply(dtype, **factors), which is linear in each factor.
+
+    `apply` gives a result of that type. Two terms are added before they are rounded.
+    """
+    dtype = result.dtype
+    if len(tangents) > 1:
+        dtype = accumulator(tools, dtype, *(each.dtype for each in tangents.values()))
+    first, *rest = (apply(dtype, **{**factors, name: each}) for name, each in tangents.items())
+    return tools.astype(sum(rest, first), result.dtype)
 
 
 def in_range(tools: Toolkit, ids: Array, limit: int) -> Array:

@@ -12,7 +12,7 @@ from .._adapters import Array
 from .._reductions import REDUCTIONS
 from .arithmetic import accumulator, cast, conjugate, share, times
 from .runs import Runs, sum_to
-from .toolkit import Function, Gradients, Kept, Rule, Toolkit, opaque
+from .toolkit import Function, Gradients, Kept, Rule, Tangents, Toolkit, opaque
 
 
 class _Steps(NamedTuple):
@@ -130,4 +130,25 @@ def _backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Grad
     }
 
 
-RULES = {"cumulative": Rule(_keep, _backward)}
+def _tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    axis = call.axis if call.axis < 0 else call.axis - call.x.ndim
+    runs = Runs(tools, axis, call.reverse, call.segments, call.initial)
+    working = accumulator(tools, result.dtype, call.x.dtype)
+    widened = partial(tools.astype, dtype=working)
+    terms = (
+        widened(tangents["x"]) if "x" in tangents else tools.zeros(result.shape, working, result)
+    )
+    decay, ties = call.decay, None
+    if REDUCTIONS[call.reduce].needs_formula:
+        decay, own, ties = FORMULAS[REDUCTIONS[call.reduce].name](runs, widened(call.x))
+        terms = times(tools, terms, own) if "x" in tangents else terms
+    elif "decay" in tangents:
+        earlier = runs.scan(widened(call.x), "sum", exclusive=True, decay=decay)
+        terms = terms + times(tools, earlier, widened(tangents["decay"]))
+    total = runs.starting_from(tangents.get("initial")).scan(terms, "sum", call.exclusive, decay)
+    if ties is not None:
+        total = share(tools, total, runs.backward().following(ties) if call.exclusive else ties)
+    return tools.astype(total, result.dtype)
+
+
+RULES = {"cumulative": Rule(_keep, _backward, _tangent)}

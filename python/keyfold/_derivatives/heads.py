@@ -29,7 +29,7 @@ class Heads:
         outer, rows, _ = values.shape
         if self._shared:
             apart = values.reshape((outer, rows, *self._lengths, self._depth))
-            values = tools.xp.moveaxis(apart, self._moved, self._ahead)
+            values = tools.moveaxis(apart, self._moved, self._ahead)
             outer *= math.prod(self._lengths[axis] for axis in self._shared)
         return values.reshape((outer, rows, self.count, self._depth))
 
@@ -40,4 +40,4 @@ class Heads:
         shared = [self._lengths[axis] for axis in self._shared]
         own = [length for axis, length in enumerate(self._lengths) if axis not in self._shared]
         apart = values.reshape((outer, *shared, values.shape[1], *own, self._depth))
-        return tools.xp.moveaxis(apart, self._ahead, self._moved)
+        return tools.moveaxis(apart, self._ahead, self._moved)

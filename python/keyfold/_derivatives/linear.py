@@ -1,12 +1,12 @@
-"""Weighted sums between indexed rows, and the operators whose gradients are such sums."""
+"""Weighted sums between indexed rows, and the operators whose derivatives are such sums."""
 
 import math
 from types import SimpleNamespace
 from typing import Any
 
 from .._adapters import Array
-from .arithmetic import cast, conjugate
-from .toolkit import DType, Gradients, Kept, Rule, Toolkit
+from .arithmetic import cast, conjugate, multilinear
+from .toolkit import DType, Gradients, Kept, Rule, Tangents, Toolkit
 
 
 def sum_by(tools: Toolkit, values: Array, ids: Array, count: int, axis: int) -> Array:
@@ -58,6 +58,10 @@ def _take_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -
     return {"values": sum_by(tools, grad, kept.ids, kept.length, kept.axis)}
 
 
+def _take_tangent(tools: Toolkit, call: Kept, _result: Array, tangents: Tangents) -> Array:
+    return tools.ops.take(tangents["values"], call.ids, call.axis)
+
+
 def _dot_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
     def toward(own: Array, own_ids: Array, other: Array, other_ids: Array, planned: bool) -> Array:
         values = conjugate(tools, other)
@@ -78,8 +82,23 @@ def _sampled_dot_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[s
     return {name: each.reshape(getattr(kept, name).shape) for name, each in found.items()}
 
 
+def _dot_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    def apply(_dtype: DType, a: Array, b: Array) -> Array:
+        return tools.ops.dot(a, call.a_ids, b, call.b_ids, call.dtype)
+
+    return multilinear(tools, apply, {"a": call.a, "b": call.b}, tangents, result)
+
+
+def _sampled_dot_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    def apply(dtype: DType, a: Array, b: Array) -> Array:
+        a, b = tools.astype(a, dtype), tools.astype(b, dtype)
+        return tools.ops.sampled_dot(a, b, call.a_rows, call.b_rows, "drop", call.planned)
+
+    return multilinear(tools, apply, {"a": call.a, "b": call.b}, tangents, result)
+
+
 RULES = {
-    "take": Rule(_keep_take, _take_backward),
-    "dot": Rule(_keep_call, _dot_backward),
-    "sampled_dot": Rule(_keep_call, _sampled_dot_backward),
+    "take": Rule(_keep_take, _take_backward, _take_tangent),
+    "dot": Rule(_keep_call, _dot_backward, _dot_tangent),
+    "sampled_dot": Rule(_keep_call, _sampled_dot_backward, _sampled_dot_tangent),
 }

@@ -12,7 +12,7 @@ from functools import partial
 
 from .._adapters import Array
 from .._reductions import REDUCTIONS
-from .arithmetic import accumulator, cast, conjugate, share, times
+from .arithmetic import accumulator, cast, conjugate, plus, scaled, share, times
 from .segments import Segments
 from .toolkit import Function, Toolkit, opaque
 
@@ -62,10 +62,8 @@ FORMULAS: dict[str, Function] = {
 
 
 def softmax_backward(segments: Segments, result: Array, grad: Array, _start: None) -> Pair:
-    grad_x = segments.spread(-segments.fold(result * grad))
-    grad_x += grad
-    grad_x *= result
-    return grad_x, None
+    centered = plus(segments.tools, segments.spread(-segments.fold(result * grad)), grad)
+    return scaled(segments.tools, centered, result), None
 
 
 def _variance(correction: float, segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
@@ -76,8 +74,7 @@ def _variance(correction: float, segments: Segments, x: Array, grad: Array, _sta
     scale = tools.zero_where(
         undefined, tools.divide(2 * grad, tools.xp.where(undefined, 1, divisors))
     )
-    deviations = segments.spread(-segments.fold(x, "mean"))
-    deviations += x
+    deviations = plus(tools, segments.spread(-segments.fold(x, "mean")), x)
     return segments.scale(segments.without_dropped(deviations), scale), None
 
 
@@ -112,7 +109,8 @@ def fold_backward(
     formula = _formula(name, correction)
     working = accumulator(tools, x.dtype, grad.dtype)
     fits = rows is None and x.dtype == working and formula is not _product
-    tiles = [...] if fits else list(_tiles(tools, x.shape[0], math.prod(ids.shape), x.shape[2]))
+    whole = fits or not tools.may_assign()
+    tiles = [...] if whole else list(_tiles(tools, x.shape[0], math.prod(ids.shape), x.shape[2]))
     segments = Segments(tools, ids, num_segments, planned)
     if name == "softmax":  # Its result has no row for a segment.
         segments = segments.without_empty()

@@ -83,7 +83,7 @@ def sum_to(tools: Toolkit, values: Array, shape: Sequence[int]) -> Array:
     summed = [axis for axis, size in enumerate(padded) if size != values.shape[axis]]
     if not summed:
         return values.reshape(shape)
-    leading = tools.xp.moveaxis(values, summed, list(range(len(summed))))
+    leading = tools.moveaxis(values, summed, list(range(len(summed))))
     length = math.prod(leading.shape[: len(summed)])
     ids = tools.zeros((length,), tools.xp.int8, values)
     return sum_by(tools, leading.reshape((length, math.prod(shape))), ids, 1, 0).reshape(shape)

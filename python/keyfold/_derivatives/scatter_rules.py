@@ -1,4 +1,4 @@
-"""Gradients of the scatters and gathers."""
+"""Derivatives of the scatters and gathers."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 from .._adapters import Array
 from .._reductions import REDUCTIONS
 from . import places
+from .arithmetic import accumulator, conjugate, times
 from .linear import sum_by
 from .nonlinear import fold_backward
-from .toolkit import Gradients, Kept, Rule, Toolkit
+from .toolkit import Gradients, Kept, Rule, Tangents, Toolkit
 
 
 def _rows(tools: Toolkit, located: places.Places) -> Array:
@@ -75,6 +76,30 @@ def _fold_backward(tools: Toolkit, kept: Kept, grad: Array) -> Gradients:
     }
 
 
+def _scatter_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    kept, reduce = SimpleNamespace(**_keep_scatter(call, result, set())), call.reduce
+    operands = {"data": call.data, "updates": call.updates}
+    if REDUCTIONS[reduce].needs_formula:
+        # An operand feeds one result, so its slope is its gradient when all results get 1.
+        working, reduce = accumulator(tools, result.dtype), "add"
+        operands = {name: tools.astype(each, working) for name, each in operands.items()}
+        ones = tools.zeros(result.shape, working, result) + 1
+        slopes = _fold_backward(tools, SimpleNamespace(**{**vars(kept), **operands}), ones)
+        tangents = {
+            name: times(tools, tools.astype(each, working), conjugate(tools, slopes[name]))
+            for name, each in tangents.items()
+        }
+    data, updates = (
+        tangents[name] if name in tangents else tools.zeros(each.shape, each.dtype, each)
+        for name, each in operands.items()
+    )
+    if kept.axis is None:
+        total = tools.ops.scatter_nd(data, call.indices, updates, reduce, "drop")
+    else:
+        total = tools.ops.scatter_elements(data, call.indices, updates, reduce, call.axis, "drop")
+    return tools.astype(total, result.dtype)
+
+
 def _keep_gather(call: SimpleNamespace, _result: Array, _wanted: set[str]) -> dict[str, Any]:
     return {**vars(call), "data": None, "shape": call.data.shape}
 
@@ -93,9 +118,19 @@ def _gather_elements_backward(
     return {"data": tools.ops.scatter_elements(zeros, kept.indices, grad, "add", kept.axis, "drop")}
 
 
+def _gather_nd_tangent(tools: Toolkit, call: Kept, _result: Array, tangents: Tangents) -> Array:
+    return tools.ops.gather_nd(tangents["data"], call.indices, call.batch_dims, "drop")
+
+
+def _gather_elements_tangent(
+    tools: Toolkit, call: Kept, _result: Array, tangents: Tangents
+) -> Array:
+    return _gather(tools, call, tangents["data"])
+
+
 RULES = {
-    "scatter_nd": Rule(_keep_scatter, _scatter_backward),
-    "scatter_elements": Rule(_keep_scatter, _scatter_backward),
-    "gather_nd": Rule(_keep_gather, _gather_nd_backward),
-    "gather_elements": Rule(_keep_gather, _gather_elements_backward),
+    "scatter_nd": Rule(_keep_scatter, _scatter_backward, _scatter_tangent),
+    "scatter_elements": Rule(_keep_scatter, _scatter_backward, _scatter_tangent),
+    "gather_nd": Rule(_keep_gather, _gather_nd_backward, _gather_nd_tangent),
+    "gather_elements": Rule(_keep_gather, _gather_elements_backward, _gather_elements_tangent),
 }

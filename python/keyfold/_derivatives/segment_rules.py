@@ -1,4 +1,4 @@
-"""Gradients of the segment operators and of a weighted `bincount`."""
+"""Derivatives of the segment operators and of a weighted `bincount`."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ from typing import Any
 
 from .._adapters import Array
 from .._reductions import REDUCTIONS, names_of
-from .arithmetic import accumulator, cast, conjugate, in_range, share
+from .arithmetic import accumulator, cast, conjugate, in_range, multilinear, share, times
 from .heads import Heads
 from .linear import carry
 from .nonlinear import fold_backward
 from .places import covered_axes
 from .segments import Segments
-from .toolkit import Gradients, Kept, Rule, Toolkit
+from .toolkit import DType, Gradients, Kept, Rule, Tangents, Toolkit
 
 _LINEAR = names_of(lambda rule: rule.is_linear)
 _SUMS = names_of(lambda rule: rule.is_linear and not rule.averages)
@@ -46,13 +46,19 @@ def keep_reduction(call: SimpleNamespace, result: Array, wanted: set[str]) -> di
     }
 
 
-def _reduction_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
-    outer, length, inner = kept.layout
+def _addressed(tools: Toolkit, kept: Kept) -> tuple[Segments, Array | None]:
+    """Return the segments, and the rows as a vector."""
     segments = Segments(tools, kept.ids, kept.count, kept.planned)
     rows = None if kept.rows is None else kept.rows.reshape((math.prod(kept.rows.shape),))
     # A plain sum drops those rows by itself, and nothing else depends on them.
     if kept.drops_rows and kept.reduce not in _SUMS:
-        segments = segments.only(in_range(tools, rows, length))
+        segments = segments.only(in_range(tools, rows, kept.layout[1]))
+    return segments, rows
+
+
+def _reduction_backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
+    outer, _, inner = kept.layout
+    segments, rows = _addressed(tools, kept)
     if kept.reduce in _LINEAR:
         return linear_backward(segments, kept, grad, wanted, rows)
     x = kept.x.reshape(kept.layout)
@@ -88,6 +94,33 @@ def linear_backward(
     return gradients
 
 
+def _reduction_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    kept = SimpleNamespace(**keep_reduction(call, result, set()))
+    if kept.reduce not in _LINEAR:
+        return _tangent_from_slopes(tools, kept, result, tangents["x"])
+
+    def apply(dtype: DType, x: Array, weights: Array | None) -> Array:
+        options = (kept.reduce, getattr(call, "axis", 0), kept.rows, weights, None, dtype, "drop")
+        return tools.ops.segment_reduce(x, kept.ids, kept.count, kept.planned, *options)
+
+    return multilinear(tools, apply, {"x": call.x, "weights": kept.weights}, tangents, result)
+
+
+def _tangent_from_slopes(tools: Toolkit, kept: Kept, result: Array, tangent: Array) -> Array:
+    """A contribution feeds one result, so its slope is its gradient when all results get 1."""
+    outer, _, inner = kept.layout
+    segments, rows = _addressed(tools, kept)
+    working = accumulator(tools, kept.x_dtype, result.dtype)
+    x, tangent = (tools.astype(each.reshape(kept.layout), working) for each in (kept.x, tangent))
+    if rows is not None:
+        x, tangent = (tools.ops.take(each, rows, 1) for each in (x, tangent))
+    ones = tools.zeros((outer, kept.count, inner), working, x) + 1
+    ids = (segments.ids, segments.count, segments.planned)
+    slopes, _ = fold_backward(tools, x, ones, None, *ids, None, kept.reduce, kept.correction)
+    total = segments.fold(times(tools, tangent, conjugate(tools, slopes)))
+    return tools.astype(total, result.dtype).reshape(result.shape)
+
+
 def _keep_softmax(call: SimpleNamespace, result: Array, _wanted: set[str]) -> dict[str, Any]:
     return {
         "result": result,
@@ -100,9 +133,16 @@ def _keep_softmax(call: SimpleNamespace, result: Array, _wanted: set[str]) -> di
 
 def _softmax_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -> Gradients:
     result, grad = kept.result.reshape(kept.layout), grad.reshape(kept.layout)
-    ids = (kept.ids, kept.count, kept.planned)
+    count = tools.count_segments(kept.ids) if kept.count is None else kept.count
+    ids = (kept.ids, count, kept.planned)
     grad_x, _ = fold_backward(tools, result, grad, None, *ids, None, "softmax", 0.0)
     return {"x": grad_x.reshape(kept.result.shape)}
+
+
+def _softmax_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    # Its Jacobian is symmetric.
+    kept = SimpleNamespace(**_keep_softmax(call, result, set()))
+    return _softmax_backward(tools, kept, tangents["x"], set())["x"]
 
 
 def _keep_bincount(call: SimpleNamespace, _result: Array, _wanted: set[str]) -> dict[str, Any]:
@@ -110,13 +150,24 @@ def _keep_bincount(call: SimpleNamespace, _result: Array, _wanted: set[str]) -> 
 
 
 def _bincount_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -> Gradients:
-    return {"weights": tools.ops.gather_elements(grad, kept.x, kept.axis, "drop")}
+    return {"weights": tools.ops.gather_elements(grad, _bins(tools, kept.x), kept.axis, "drop")}
+
+
+def _bincount_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> Array:
+    zeros, bins = tools.zeros(result.shape, result.dtype, result), _bins(tools, call.x)
+    return tools.ops.scatter_elements(
+        zeros, bins, tangents["weights"], "add", call.axis or 0, "drop"
+    )
+
+
+def _bins(tools: Toolkit, x: Array) -> Array:
+    return tools.astype(x, tools.xp.uint8) if x.dtype == tools.xp.bool else x
 
 
 RULES = {
-    "segment_reduce": Rule(keep_reduction, _reduction_backward),
-    "unsorted_segment": Rule(keep_reduction, _reduction_backward),
-    "segment_var": Rule(keep_reduction, _reduction_backward),
-    "segment_softmax": Rule(_keep_softmax, _softmax_backward),
-    "bincount": Rule(_keep_bincount, _bincount_backward),
+    "segment_reduce": Rule(keep_reduction, _reduction_backward, _reduction_tangent),
+    "unsorted_segment": Rule(keep_reduction, _reduction_backward, _reduction_tangent),
+    "segment_var": Rule(keep_reduction, _reduction_backward, _reduction_tangent),
+    "segment_softmax": Rule(_keep_softmax, _softmax_backward, _softmax_tangent),
+    "bincount": Rule(_keep_bincount, _bincount_backward, _bincount_tangent),
 }

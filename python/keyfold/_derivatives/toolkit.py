@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ DType = Any
 Function = Callable[..., Any]
 Kept = SimpleNamespace
 Gradients = dict[str, Array]
+Tangents = dict[str, Array]
 
 
 class Operators(Protocol):
@@ -96,6 +98,17 @@ class Toolkit(abc.ABC):
         target[index] = values
         return target
 
+    def moveaxis(self, values: Array, sources: Sequence[int], targets: Sequence[int]) -> Array:
+        return self.xp.moveaxis(values, sources, targets)
+
+    def count_segments(self, ids: Array) -> int:
+        """Return the largest id + 1."""
+        return max(int(ids.max()) + 1, 0) if math.prod(ids.shape) else 0
+
+    def may_assign(self) -> bool:
+        """Tell whether `assign` can put a result together from tiles."""
+        return True
+
     def run_opaque(self, step: Function, *arguments: Any) -> Any:
         """Call step(self, *arguments) where no compiler can fuse or approximate its arithmetic."""
         return step(self, *arguments)
@@ -109,7 +122,7 @@ class Toolkit(abc.ABC):
         return values
 
     def may_overwrite(self) -> bool:
-        """Tell whether a temporary may be changed through a view of it."""
+        """Tell whether a temporary may be changed in place."""
         return False
 
     def zero_where(self, mask: Array, values: Array, overwrite: bool = False) -> Array:
@@ -137,6 +150,8 @@ class Rule(NamedTuple):
     """(the call's arguments by name, its result, wanted) to what must be saved."""
     backward: Callable[[Toolkit, Kept, Array, set[str]], Gradients]
     """(tools, what was saved, the result's gradient, wanted) to at least those gradients."""
+    tangent: Callable[[Toolkit, SimpleNamespace, Array, Tangents], Array] | None = None
+    """(tools, the call's arguments, its result, the tangents of one or more) to the result's."""
 
 
 OPAQUE_STEPS: dict[str, Function] = {}

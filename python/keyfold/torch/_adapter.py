@@ -10,7 +10,7 @@ from .. import _core
 from .._adapters import Adapter, Array, Grouping
 from .._adapters.streams import CallStream, gpu_of
 from .._printing.printer import Excerpt, Printer
-from . import _printing, _private
+from . import _printing, _private, _profiled
 from ._watching import has_plain_data, needs_torch
 
 
@@ -59,7 +59,9 @@ class TorchAdapter(Adapter):
         return self.stream_on(array.device.index) if array.is_cuda else None
 
     def operators_for(self, arrays: tuple[object, ...], is_loop: bool) -> ModuleType | None:
-        return _ops() if (is_loop and torch.is_grad_enabled()) or needs_torch(arrays) else None
+        if (is_loop and torch.is_grad_enabled()) or needs_torch(arrays):
+            return _ops()
+        return _profiled if _private.is_profiling() else None
 
     def is_reading_python(self) -> bool:
         return bool(torch.compiler.is_dynamo_compiling())

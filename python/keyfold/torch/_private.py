@@ -40,3 +40,12 @@ sparse_indices = _find("Tensor._indices")
 sparse_values = _find("Tensor._values")
 destroy_library = _find("library.Library._destroy")
 get_schema = _find("_C._get_schema")
+set_forward_grad_enabled = _find("autograd.forward_ad._set_fwd_grad_enabled")
+unpack_dual = _find("_unpack_dual")
+below_autograd = _find("_C._AutoDispatchBelowAutograd")
+after_autograd_keys = _find("_C._after_autograd_keyset")
+one_level_at_a_time = _find("_functorch.utils.enable_single_level_autograd_function")
+is_profiling = _find("_C._autograd._profiler_enabled")
+single_level_function = _find(
+    "autograd.function._SingleLevelFunction", lambda: torch.autograd.function._SingleLevelFunction
+)

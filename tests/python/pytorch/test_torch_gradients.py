@@ -374,7 +374,6 @@ def test_sparse_results():
     assert_same_gradients(result.values, torch.stack([x[1], x[::2].amax(0)]), [x])
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("reduce", ["mean", "max"])
 def test_function_transforms(reduce):
     def run(x):
@@ -392,14 +391,6 @@ def test_gradients_that_have_no_data():
     assert not x.grad.any()
     batched = torch.autograd.functional.jacobian(kf.cumsum, x, vectorize=True)
     assert torch.equal(batched, torch.ones(7, 7, dtype=x.dtype).tril())
-
-
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
-def test_forward_mode_is_refused_rather_than_lost():
-    with torch.autograd.forward_ad.dual_level():
-        dual = torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2))
-        with pytest.raises(NotImplementedError, match="forward-mode"):
-            kf.segment_reduce(dual, [0, 0])
 
 
 @pytest.mark.parametrize("upstream", [0.0, 2.0])

@@ -75,12 +75,12 @@ def test_opcheck():
             model(x, ids, rows).sum().backward()
         assert kf.Plan.from_offsets(torch.tensor([0, 2, 3])).counts.tolist() == [2, 1]
         kf.Plan(ids, len(x), rows=rows)
+        torch.vmap(kf.segment_softmax)(x.detach()[None], ids[None, -len(x) :])
     names = {operator.overloadpacket.__name__ for operator in seen.calls}
     assert names == set(torch.ops.keyfold)
     for operator, given in seen.calls.items():
-        is_final = operator.__name__.startswith("share") or "backward" in operator.__name__
         inputs = [
-            each.detach().requires_grad_(each.is_floating_point() and not is_final)
+            each.detach().requires_grad_(each.is_floating_point())
             if isinstance(each, torch.Tensor)
             else each
             for each in given

@@ -1,10 +1,11 @@
 """The extension module's functions, as `torch.library` operators.
 
 `functions` prepares a call for one of the `operators`, or for its ONNX form. Importing
-`gradients` attaches the rules of keyfold._derivatives to those operators.
+`gradients` attaches the rules of keyfold._derivatives to those operators, and importing
+`batching` their rules for vmap.
 """
 
-from . import gradients, plans, products
+from . import batching, gradients, plans, products
 from .functions import (
     bincount,
     cumsum,
@@ -28,6 +29,7 @@ from .functions import (
 from .loop import scan
 
 __all__ = [
+    "batching",
     "bincount",
     "cumsum",
     "cumulative",

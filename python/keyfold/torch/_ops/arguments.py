@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from ... import _arrays, _core
 from ..._plan import Plan
@@ -14,6 +13,14 @@ from .. import _private
 from . import plans
 
 _HALVES = (torch.float16, torch.bfloat16)
+
+
+def _may_share_memory(tensor: Tensor, out: Any) -> bool:
+    if not isinstance(out, Tensor):
+        return False
+    if not (_private.has_storage(tensor) and _private.has_storage(out)):  # Under torch.func.
+        return True
+    return tensor.untyped_storage() is out.untyped_storage()
 
 
 class Arguments:
@@ -44,15 +51,9 @@ class Arguments:
             )
         if torch.compiler.is_compiling():
             return value
-        if _private.is_in_forward_mode() and forward_ad.unpack_dual(value).tangent is not None:
-            raise NotImplementedError(
-                f"{self.where}: {name} has a forward-mode tangent; use reverse mode"
-            )
         if value.layout != torch.strided:
             raise TypeError(f"{self.where}: {name} is {value.layout}; pass a dense tensor")
-        out = self.out
-        shared = isinstance(out, Tensor) and value.untyped_storage() is out.untyped_storage()
-        return value.clone() if shared else value
+        return value.clone() if _may_share_memory(value, self.out) else value
 
     def array(self, value: Any, name: str, holds_indices: bool = False) -> Tensor:
         if value is None:

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..._adapters import Grouping
 from ..._plan import Plan, product_of, sampled_rows, strict
 from ..._reductions import names_of
+from .. import _private
 from . import export, operators, plans, products
 from .arguments import Arguments
 from .library import errors_named
@@ -96,7 +97,9 @@ def segment_softmax(x: Any, ids: Any, num_segments: Any, axis: Any, invalid: Any
     call = Arguments("segment_softmax", x)
     x, invalid = call.array(x, "x"), call.text(invalid, "invalid")
     segments = call.segments(ids, num_segments)
-    if _records(x) and not x.is_meta:
+    # A Plan needs one number of segments for all items of a batch, and a softmax does not.
+    is_open = segments[1] is None and _private.are_transforms_active()
+    if _records(x) and not (x.is_meta or is_open):
         segments = _planned(call, segments, invalid)
     x = x.to(call.full_precision(x))
     return _operators().segment_softmax(x, *segments, call.integer(axis, "axis"), invalid)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..._derivatives import OPAQUE_STEPS, RULES, Toolkit
-from . import operators, plans
+from .. import _private
+from . import keys, operators, plans
 from .library import Function, Operator
 
 
@@ -32,7 +33,7 @@ class TorchToolkit(Toolkit):
         return torch.arange(length, device=like.device)
 
     def zeros(self, shape: Sequence[int], dtype: torch.dtype, like: Tensor) -> Tensor:
-        return like.new_zeros(shape, dtype=dtype)
+        return torch.zeros(shape, dtype=dtype, device=like.device)  # vmap would batch new_zeros.
 
     def empty_like(self, values: Tensor) -> Tensor:
         return values.new_empty(values.shape)
@@ -41,12 +42,26 @@ class TorchToolkit(Toolkit):
         return values.contiguous()
 
     def may_overwrite(self) -> bool:
-        return not torch.is_grad_enabled()
+        # Under vmap a temporary may lack the batch axis, and a derivative may need its values.
+        transformed = _private.are_transforms_active() or _private.is_in_forward_mode()
+        return not (torch.is_grad_enabled() or transformed)
+
+    def may_assign(self) -> bool:
+        return not _private.are_transforms_active()
+
+    def moveaxis(self, values: Tensor, sources: Sequence[int], targets: Sequence[int]) -> Tensor:
+        return values.movedim(sources, targets)  # `is_grads_batched` knows only this name.
+
+    def count_segments(self, ids: Tensor) -> int:
+        return keys.span(ids, 0, 0, None).shape[0]
 
     def zero_where(self, mask: Tensor, values: Tensor, overwrite: bool = False) -> Tensor:
-        return values.masked_fill_(mask, 0) if overwrite else values.masked_fill(mask, 0)
+        in_place = overwrite and self.may_overwrite()
+        return values.masked_fill_(mask, 0) if in_place else values.masked_fill(mask, 0)
 
     def ties(self, extremes: Tensor, values: Tensor, overwrite: bool = False) -> Tensor:
+        if not self.may_overwrite():
+            return super().ties(extremes, values)
         # Comparing in place is several times as fast as making bools.
         marks, values = extremes if overwrite else extremes.clone(), values.detach()
         for tile in self.position_tiles(marks) if marks.dim() == 3 else [...]:
@@ -57,9 +72,6 @@ class TorchToolkit(Toolkit):
         return plans.plan(ids, count, "drop", "Plan")[0]
 
     def run_opaque(self, step: Function, *arguments: Any) -> Any:
-        # It runs in the open while autograd records it for a higher derivative.
-        if torch.is_grad_enabled():
-            return step(self, *arguments)
         return _OPAQUE[step.__name__](*arguments)
 
 
@@ -67,7 +79,11 @@ TOOLS = TorchToolkit()
 
 
 def _opaque(name: str, signature: str, fake: Function) -> tuple[str, Operator]:
-    return name, Operator(name + signature, partial(OPAQUE_STEPS[name], TOOLS), fake)
+    steps = partial(OPAQUE_STEPS[name], TOOLS)
+    # Nothing differentiates the kernel, so it may work in place.
+    operator = Operator(name + signature, torch.no_grad()(steps), fake)
+    operator.decompose(steps)
+    return name, operator
 
 
 def _like_first(first: Tensor, *_rest: object) -> Tensor:

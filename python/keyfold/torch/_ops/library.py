@@ -1,9 +1,7 @@
-"""Registering operators and their gradients with PyTorch."""
+"""Registering operators with PyTorch, with their derivatives and their rules for vmap."""
 
 import contextlib
 from collections.abc import Callable, Iterator
-from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,6 +10,7 @@ from torch import Tensor
 from ..._derivatives import Rule, Toolkit
 from .. import _private
 from .._watching import is_recorded, needs_dispatcher
+from .autograd import Node, has_tangent, run_below_autograd
 
 Function = Callable[..., Any]
 
@@ -26,74 +25,61 @@ class Operator:
     """
 
     def __init__(self, schema: str, kernel: Function, fake: Function) -> None:
-        name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-        self.registered = getattr(torch.ops.keyfold, name).default
-        parameters = _private.get_schema(f"keyfold::{name}", "").arguments
-        self._names = [each.name for each in parameters]
+        self.name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        self.registered = getattr(torch.ops.keyfold, self.name).default
+        parameters = _private.get_schema(f"keyfold::{self.name}", "").arguments
+        self.names = [each.name for each in parameters]
         self._defaults = tuple(each.default_value for each in parameters)
-        _LIBRARY.impl(name, self._with_defaults(kernel), "CompositeExplicitAutograd")
-        torch.library.register_fake(self.registered, self._with_defaults(fake), lib=_LIBRARY)
+        self.fake = lambda *arguments: fake(*self._completed(arguments))
         self._kernel = self._recorded = kernel
-        self._transformed = self.registered
+        self._register(lambda _keys, *arguments: kernel(*arguments), "CompositeExplicitAutograd")
+        torch.library.register_fake(self.registered, self.fake, lib=_LIBRARY)
 
     def __call__(self, *arguments: Any) -> Any:
         if torch.compiler.is_compiling():
             return self.registered(*arguments)
         tensors = [each for each in arguments if isinstance(each, Tensor)]
-        arguments += self._defaults[len(arguments) :]
-        if not needs_dispatcher(tensors):
-            return (self._recorded if is_recorded(tensors) else self._kernel)(*arguments)
-        if _private.are_transforms_active():
-            return self._transformed(*arguments)
-        return self.registered(*arguments)
-
-    def _with_defaults(self, function: Function) -> Function:
-        """The dispatcher leaves out last arguments that have their default values."""
-        return lambda *arguments: function(*arguments, *self._defaults[len(arguments) :])
+        if needs_dispatcher(tensors) or _private.is_profiling():
+            return self.registered(*arguments)
+        run = self._recorded if is_recorded(tensors) else self._kernel
+        return run(*self._completed(arguments))
 
     def differentiate(self, rule: Rule, tools: Toolkit) -> None:
-        save = partial(_save, self._names, rule)
-        restore = partial(_run_backward, self._names, partial(rule.backward, tools))
+        node = Node(self.name, self.names, rule, tools)
+        self._recorded = node.around(self._kernel)
+        self._register(node.autograd_kernel(self.registered), "Autograd")
 
-        def run_and_save(ctx: Any, *arguments: Any) -> Tensor:
-            result = self._kernel(*arguments)
-            save(ctx, arguments, result)
-            return result
+    def decompose(self, steps: Function) -> None:
+        """Let autograd and vmap follow `steps`, which give the kernel's result from other calls."""
 
-        torch.library.register_autograd(self.registered, restore, setup_context=save, lib=_LIBRARY)
-        self._recorded = self._autograd_function(forward=run_and_save, backward=restore)
-        # torch.func takes only this slower form, which register_autograd does not make.
-        self._transformed = self._autograd_function(
-            forward=lambda *arguments: self.registered(*arguments),
-            setup_context=save,
-            backward=restore,
-        )
+        def autograd_kernel(keys: Any, *arguments: Any) -> Any:
+            tensors = [each for each in arguments if isinstance(each, Tensor)]
+            if is_recorded(tensors) or has_tangent(tensors):
+                return steps(*arguments)
+            return run_below_autograd(self.registered, keys, *arguments)
 
-    def _autograd_function(self, **methods: Function) -> Any:
-        members = {name: staticmethod(method) for name, method in methods.items()}
-        title = "Keyfold" + self.registered.overloadpacket.__name__.title().replace("_", "")
-        made: Any = type(title, (torch.autograd.Function,), {**members, "generate_vmap_rule": True})
-        return made.apply
+        self._recorded = steps
+        self._register(autograd_kernel, "Autograd")
+        self._register(lambda _keys, *arguments: steps(*arguments), "FuncTorchBatched")
 
+    def vectorize(self, rule: Function) -> None:
+        """Attach rule(size, axes, arguments), which returns the result and its batch axis."""
 
-def _save(names: list[str], rule: Rule, ctx: Any, inputs: Any, output: Tensor) -> None:
-    call = dict(zip(names, inputs, strict=True))
-    wanted = {
-        name for name, each in call.items() if isinstance(each, Tensor) and each.requires_grad
-    }
-    kept = rule.keep(SimpleNamespace(**call), output, wanted)
-    ctx.tensor_names = [name for name, value in kept.items() if isinstance(value, Tensor)]
-    ctx.save_for_backward(*[kept.pop(name) for name in ctx.tensor_names])
-    ctx.others = kept
+        def run(info: Any, axes: tuple[Any, ...], *given: Any) -> Any:
+            arguments = self._completed(given)
+            return rule(info.batch_size, (*axes, *[None] * (len(arguments) - len(axes))), arguments)
 
+        torch.library.register_vmap(self.registered, run, lib=_LIBRARY)
 
-def _run_backward(
-    names: list[str], backward: Function, ctx: Any, grad: Tensor
-) -> tuple[Tensor | None, ...]:
-    tensors = dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
-    wanted = {name for name, needed in zip(names, ctx.needs_input_grad, strict=False) if needed}
-    gradients = backward(SimpleNamespace(**ctx.others, **tensors), grad, wanted)
-    return tuple([gradients[name] if name in wanted else None for name in names])
+    def _register(self, kernel: Function, key: str) -> None:
+        def run(keys: Any, *arguments: Any) -> Any:
+            return kernel(keys, *self._completed(arguments))
+
+        _LIBRARY.impl(self.name, run, key, with_keyset=True)
+
+    def _completed(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The dispatcher leaves out last arguments that have their default values."""
+        return arguments + self._defaults[len(arguments) :]
 
 
 @contextlib.contextmanager

@@ -96,10 +96,29 @@ def _fake_plan(
     return ids.new_empty(ids.shape), ids.new_empty((num_segments, 0))
 
 
-def _fake_offsets_plan(offsets: Tensor, length: int | None) -> Tensor:
+def _offsets_plan(offsets: Tensor, _length: int | None, batch_dims: int) -> Tensor:
+    if batch_dims == 0:
+        return keys_of(_core.plan_from_offsets(offsets))
+    # Under vmap there is a vector of offsets for each item, and all must end at one length.
+    items = offsets.flatten(0, batch_dims - 1)
+    length = _core.plan_from_offsets(items[0]).shape[0] if len(items) else 0
+    items = items.long()
+    wrong = (items[:, 0] != 0) | (items.diff() < 0).any(1) | (items[:, -1] != length)
+    if wrong.any():
+        (other,) = _core.plan_from_offsets(items[wrong][0]).shape
+        raise ValueError(
+            f"Plan.from_offsets: under vmap, offsets end at {length} and at {other}; all items"
+            " must have one number of positions"
+        )
+    positions = torch.arange(length, device=items.device).repeat(len(items), 1)
+    keys = torch.searchsorted(items.contiguous(), positions, right=True) - 1
+    return keys.reshape(*offsets.shape[:batch_dims], length)
+
+
+def _fake_offsets_plan(offsets: Tensor, length: int | None, batch_dims: int) -> Tensor:
     if length is None:
         length = size_from_data(offsets, "Plan: offsets is a meta tensor; make the Plan from ids")
-    return offsets.new_empty((length,), dtype=torch.int64)
+    return offsets.new_empty((*offsets.shape[:batch_dims], length), dtype=torch.int64)
 
 
 def _fake_part(keys: Tensor, num_segments: int, name: str) -> Tensor:
@@ -114,8 +133,8 @@ plan = Operator(
     _fake_plan,
 )
 plan_from_offsets = Operator(
-    "plan_from_offsets(Tensor offsets, SymInt? length) -> Tensor",
-    lambda offsets, _length: keys_of(_core.plan_from_offsets(offsets)),
+    "plan_from_offsets(Tensor offsets, SymInt? length, int batch_dims=0) -> Tensor",
+    _offsets_plan,
     _fake_offsets_plan,
 )
 plan_part = Operator(

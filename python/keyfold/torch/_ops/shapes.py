@@ -144,8 +144,12 @@ def int_bincount(x: Tensor, low: int, high: int, dtype: torch.dtype | None, inva
     return _allocate(x, _infer(infer.int_bincount, x, low, high, dtype, invalid=invalid), [None])
 
 
+def check_bincount(x: Tensor, weights: Tensor | None, minlength: int, axis: int | None) -> Any:
+    return _infer(infer.bincount, x, weights, _known(minlength) or 0, axis=axis)
+
+
 def bincount(x: Tensor, weights: Tensor | None, minlength: int, axis: int | None) -> Tensor:
-    spec = _infer(infer.bincount, x, weights, _known(minlength) or 0, axis=axis)
+    spec = check_bincount(x, weights, minlength, axis)
     shape = list(x.shape)
     bins = axis or 0
     shape[bins] = minlength
