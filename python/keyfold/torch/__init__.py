@@ -1,5 +1,5 @@
 """Run PyTorch's own accumulating operators on keyfold, without changing their callers."""
 
-from ._override.switch import disable, enable
+from ._switch import disable, enable, is_enabled
 
-__all__ = ["disable", "enable"]
+__all__ = ["disable", "enable", "is_enabled"]

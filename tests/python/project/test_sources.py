@@ -98,7 +98,7 @@ def private_pytorch_names(path):
         yield from (name for name in names if re.match(pattern, name))
 
 
-def test_private_names_of_pytorch_stand_in_one_file():
+def test_private_names_of_pytorch_stand_in_two_files():
     package = ROOT / "python/keyfold"
     users = [path for path in package.rglob("*.py") if any(private_pytorch_names(path))]
-    assert users == [package / "torch/_private.py"]
+    assert sorted(users) == [package / "torch/_compile/inductor.py", package / "torch/_private.py"]

@@ -255,6 +255,11 @@ def test_first_and_second_gradients(function):
     assert record.core.method_calls and not record.pytorch.called
 
 
+def take_sum(x, zeros):
+    table = torch.zeros(2, 2, requires_grad=True)
+    return torch.autograd.grad(table.take(zeros), table, x)[0][0, 0]
+
+
 def embedding_sum(x, zeros):
     table = torch.zeros(1, 1, requires_grad=True)
     return torch.autograd.grad(F.embedding(zeros, table), table, x[:, None])[0]
@@ -270,6 +275,8 @@ def embedding_sum(x, zeros):
         lambda x, zeros: torch.bincount(zeros, x),
         lambda x, zeros: x.cumsum(0)[-1],
         embedding_sum,
+        lambda x, zeros: torch.zeros(1).put(zeros, x, accumulate=True),
+        take_sum,
     ],
 )
 @pytest.mark.parametrize("threads", [1, 3])
@@ -279,6 +286,17 @@ def test_sums_follow_the_promised_order(total, threads):
     with enabled():
         result = total(x, torch.zeros(len(x), dtype=torch.int64))
     assert result.view(torch.int32).item() == 0x4A3023EC
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+@pytest.mark.parametrize("turned", [False, True])
+def test_put(dtype, turned):
+    def put():
+        data = whole(4, 5, dtype=dtype)
+        data = data.t() if turned else data
+        return data.put_(ids(40, 3, 10) - 20, whole(5, 6, dtype=dtype), accumulate=True)
+
+    assert assert_as_pytorch(put).core.scatter_nd.called
 
 
 def test_an_expanded_column_takes_the_row_path():
@@ -330,6 +348,11 @@ ERRORS = [
     lambda: ONES.index_put((two_of(0, 1), two_of(0, 1)), ONES, True),
     lambda: ONES.index_put((torch.ones(3, dtype=torch.bool),), ONES, True),
     lambda: torch.eye(2).index_put((two_of(0, 1), two_of(0, 1, 1)), ONES, True),
+    lambda: ONES.put(two_of(0, 2), ONES, True),
+    lambda: ONES.put(two_of(0, -3), ONES, True),
+    lambda: ONES.put(two_of(0, 1, 1), ONES, True),
+    lambda: ONES.put(two_of(0, 1).int(), ONES, True),
+    lambda: ONES.put(two_of(0, 1), ONES.double(), True),
     lambda: torch.bincount(two_of(1, -1)),
     lambda: torch.bincount(two_of(1, 1)[None]),
     lambda: torch.bincount(ONES),
@@ -429,6 +452,7 @@ def test_the_switch_covers_all_threads_and_comes_off():
     untouched = torch._C._dispatch_dump_table("aten::index_select")
     for switch in [kf.torch.disable, kf.torch.enable, kf.torch.enable, kf.torch.disable] * 2:
         switch()
+        assert kf.torch.is_enabled() is (switch is kf.torch.enable)
         assert torch._C._dispatch_dump_table("aten::index_select") == untouched
         thread = threading.Thread(target=check)
         thread.start()

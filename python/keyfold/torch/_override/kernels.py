@@ -111,6 +111,15 @@ def index_put_(
     return data
 
 
+def put_(data: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    require(accumulate and data.dtype in NUMBER_TYPES and index.dtype == torch.int64)
+    require(index.numel() == source.numel() and index.device == data.device)
+    destination(data, data, source.dtype, index, source)
+    flat = data.contiguous().view(-1)
+    _core.scatter_nd(flat, index.reshape(-1, 1), source.reshape(-1), "sum", "raise", flat)
+    return data if data.is_contiguous() else data.copy_(flat.view(data.shape))
+
+
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     require(x.dtype in INTEGER_TYPES and x.ndim == 1 and len(x) > 0)
     if weights is not None and weights.dtype != torch.float32:
@@ -261,6 +270,8 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "scatter_reduce.two_out": scatter_reduce,
     # Every form of index_put ends here, and so does the backward pass of indexing.
     "_index_put_impl_": index_put_,
+    # So do `put`, and the backward pass of `take`, here.
+    "put_": put_,
     "bincount": bincount,
     "cumsum": cumsum,
     "cumsum_": _in_place(cumsum),

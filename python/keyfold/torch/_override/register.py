@@ -1,6 +1,5 @@
-"""Puts keyfold's kernels in the place of PyTorch's, and takes them out again."""
+"""Puts keyfold's kernels in the place of PyTorch's."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -8,34 +7,12 @@ from typing import Any
 import torch
 
 from ..._runtime import info
-from .. import _private
 from .kernels import KERNELS
 from .operands import Declined
 
-_lock = threading.Lock()
-_libraries: list[Any] = []
 
-
-def enable() -> None:
-    """Run PyTorch's accumulating operators on keyfold, in every thread, until `disable()`.
-
-    They are `index_add`, `scatter_add`, `scatter_reduce`, accumulating `index_put`, `bincount`,
-    `cumsum` and the backward pass of `embedding`: in place, with `out=`, and inside backward
-    passes. A call that keyfold does not serve, or that is an error, goes to PyTorch's own kernel.
-    """
-    with _lock:
-        if not _libraries:
-            _libraries.append(_register())
-
-
-def disable() -> None:
-    """Give the operators back to PyTorch. Call it while no other thread is running one of them."""
-    with _lock:
-        while _libraries:
-            _private.destroy_library(_libraries.pop())
-
-
-def _register() -> Any:
+def register() -> Any:
+    """Return the library that holds the kernels. Destroying it takes them out again."""
     if not hasattr(torch.library, "get_kernel"):
         raise ImportError(
             f"keyfold.torch.enable: PyTorch is version {torch.__version__}, which has no "

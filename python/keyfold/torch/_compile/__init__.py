@@ -1,0 +1,1 @@
+"""What `enable()` does to `torch.compile`."""
