@@ -87,25 +87,60 @@ def _working(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
 
 
+def _implied_count(ids: Tensor) -> Any:
+    return torch.nn.functional.pad(ids.reshape(-1).long() + 1, (1, 0)).max().item()
+
+
+def _first_extremes(
+    values: Tensor, keys: Tensor, count: int, reduce: str, axis: int, drop: bool
+) -> Tensor:
+    """Return the position of each first NaN, or else of the first "min" or "max"."""
+    length = keys.shape[0]
+    extremes = _gather(_fold(values, keys, count, reduce, axis, drop), keys, axis, drop)
+    positions = _along(torch.arange(length, device=keys.device), values, axis)
+    ranks = torch.where(values == extremes, positions, length)
+    ranks = torch.where(values != values, positions - length, ranks)
+    firsts = _fold(ranks, keys, count, "min", axis, drop)
+    return torch.where(firsts < 0, firsts + length, firsts)
+
+
+def _logsumexp(values: Tensor, keys: Tensor, count: int, axis: int, drop: bool) -> Tensor:
+    largest = _fold(values, keys, count, "max", axis, drop)
+    shifts = largest.masked_fill(largest.isinf(), 0)
+    powers = (values - _gather(shifts, keys, axis, drop)).exp()
+    return shifts + _fold(powers, keys, count, "sum", axis, drop).log()
+
+
 def segment_reduce(*arguments: Any) -> Tensor:
     x, ids, count, planned, reduce, axis, rows, weights, fill, _, invalid = arguments
-    if reduce not in (*_SCATTERS, "mean") or count is None:
+    is_position = reduce in ("argmin", "argmax")
+    if not is_position and reduce not in (*_SCATTERS, "mean", "logsumexp"):
         return operators.segment_reduce(*arguments)
+    if count is None:
+        count = _implied_count(ids)
+        arguments = (x, ids, count, *arguments[3:])
     dtype = shapes.segment_reduce(*arguments).dtype
     first, last = places.covered_axes(x.dim(), ids, axis, rows)
     keys, drop = _keys(ids, count), planned or invalid == "drop"
-    values = x.reshape(*x.shape[:first], -1, *x.shape[last:]) if last != first + 1 else x
+    values = x.reshape(*x.shape[:first], keys.shape[0], *x.shape[last:]) if last != first + 1 else x
     if rows is not None:
         sources = _keys(rows, x.shape[first])
         if drop:
             keys = keys.masked_fill(sources == x.shape[first], count)
         values = _gather(x, sources, first, drop)
-    values = values.to(_working(torch.promote_types(x.dtype, dtype)))
+    working = _working(x.dtype if is_position else torch.promote_types(x.dtype, dtype))
+    values = values.to(torch.int64 if working == torch.bool else working)
     if weights is not None:
         heads = weights.shape[ids.dim() :]
         ones = [1] * (values.dim() - first - 1 - len(heads))
         values = values * weights.reshape(-1, *heads, *ones).to(values.dtype)
-    result = _fold(values, keys, count, "sum" if reduce == "mean" else reduce, first, drop)
+    if is_position:
+        result = _first_extremes(values, keys, count, reduce.removeprefix("arg"), first, drop)
+        return result.masked_fill(result >= keys.shape[0], -1 if fill is None else fill).to(dtype)
+    if reduce == "logsumexp":
+        result = _logsumexp(values, keys, count, first, drop)
+    else:
+        result = _fold(values, keys, count, "sum" if reduce == "mean" else reduce, first, drop)
     if reduce in ("mean", "min", "max") or fill is not None:
         sizes = _along(_fold(torch.ones_like(keys), keys, count, "sum", 0, drop), result, first)
         result = result / sizes.to(result.dtype) if reduce == "mean" else result
