@@ -6,7 +6,6 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from . import _torchscript
 from ._segments import broadcast
 
 _VERSION = "2.1.2"
@@ -32,7 +31,6 @@ def install() -> None:
     if getattr(sys.modules.get("torch_scatter"), "scatter", None) is package.scatter:
         return
     names = {name: getattr(package, name) for name in package.__all__ if name != "install"}
-    _torchscript.prepare()
     root = _add_module("torch_scatter", {**names, "__all__": list(names), "__version__": _VERSION})
     for path in _SUBMODULES:
         module = _add_module(f"torch_scatter.{path}", {**names, "broadcast": broadcast})

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..._scatter import gather_elements
 from ._segments import Segments
+from ._tracing import is_exporting_onnx, may_be_differentiated
 
 
 def deliver(result: Tensor, out: Tensor | None) -> Tensor:
@@ -22,7 +23,7 @@ def fold(segments: Segments, src: Tensor, reduce: str, start: Tensor | None) -> 
     if start is None:
         return segments.reduce(src, reduce).to(src.dtype)
     # The caller overwrites `start`, which the gradient of a product needs.
-    keeps_start = reduce == "prod" and (src.requires_grad or start.requires_grad)
+    keeps_start = reduce == "prod" and (may_be_differentiated(src) or may_be_differentiated(start))
     return segments.fold_onto(start.clone() if keeps_start else start, src, reduce)
 
 
@@ -34,7 +35,15 @@ def mean(segments: Segments, src: Tensor, start: Tensor | None, rounding: str) -
     wide = torch.int64 if is_integer else torch.promote_types(src.dtype, torch.float32)
     totals = fold(segments, src.to(wide), "sum", None if start is None else start.to(wide))
     sizes = segments.sizes().clamp(min=1)
-    return totals.div(sizes, rounding_mode=rounding if is_integer else None).to(src.dtype)
+    return (_quotient(totals, sizes, rounding) if is_integer else totals / sizes).to(src.dtype)
+
+
+def _quotient(totals: Tensor, sizes: Tensor, rounding: str) -> Tensor:
+    if not is_exporting_onnx():
+        return totals.div(sizes, rounding_mode=rounding)
+    # The exporter would take `div` through float32.
+    floors = totals // sizes
+    return floors if rounding == "floor" else floors + ((totals < 0) & (floors * sizes != totals))
 
 
 def extreme(
@@ -47,7 +56,7 @@ def extreme(
     if start is None:
         return values, positions
     stays = start <= values if reduce == "min" else start >= values
-    stays = stays | start.isnan() | (positions == length)
+    stays = stays | (start != start) | (positions == length)
     return torch.where(stays, start, values), positions.masked_fill(stays, length)
 
 
@@ -58,6 +67,6 @@ def reduce_values(
         return mean(segments, src, start, rounding)
     if reduce in ("sum", "prod"):
         return fold(segments, src, reduce, start)
-    if start is None and not (src.requires_grad and torch.is_grad_enabled()):
+    if start is None and not may_be_differentiated(src):
         return segments.reduce(src, reduce)
     return extreme(segments, src, reduce, start)[0]

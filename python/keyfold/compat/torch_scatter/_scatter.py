@@ -1,11 +1,14 @@
 """`scatter` and its named forms."""
 
+import torch
 from torch import Tensor
 
+from ._library import scriptable
 from ._reductions import check_reduce, deliver, extreme, reduce_values
 from ._segments import Segments
 
 
+@scriptable
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -25,6 +28,8 @@ def scatter(
         reduce: "sum" ("add"), "mul", "mean", "min" or "max". An empty segment gives 0, or 1 for
             "mul". The mean of integers is rounded down.
     """
+    if torch.jit.is_scripting():
+        return torch.ops.keyfold_scatter.scatter(src, index, dim, out, dim_size, reduce)
     reduce = check_reduce("scatter", reduce, ("sum", "add", "mul", "mean", "min", "max"))
     segments = Segments.of_index("scatter", src, index, dim, out, dim_size)
     return deliver(reduce_values(segments, src, reduce, out, "floor"), out)
@@ -96,6 +101,7 @@ def scatter_max(
     return scatter_extreme("scatter_max", src, index, dim, out, dim_size, "max")
 
 
+@scriptable
 def scatter_extreme(
     where: str,
     src: Tensor,
@@ -105,6 +111,10 @@ def scatter_extreme(
     dim_size: int | None,
     reduce: str,
 ) -> tuple[Tensor, Tensor]:
+    if torch.jit.is_scripting():
+        return torch.ops.keyfold_scatter.scatter_extreme(
+            where, src, index, dim, out, dim_size, reduce
+        )
     segments = Segments.of_index(where, src, index, dim, out, dim_size)
     values, positions = extreme(segments, src, reduce, out)
     return deliver(values, out), positions
