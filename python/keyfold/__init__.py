@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from . import _core, infer
+from . import _adapters, _core, infer
 from ._count import bincount, int_bincount
 from ._cumulative import cumsum, cumulative
 from ._plan import Plan
@@ -66,3 +66,6 @@ def __getattr__(name: str) -> _ModuleType:
     if name in ("compat", "distributed", "onnx", "torch"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_adapters.register_with_frameworks()

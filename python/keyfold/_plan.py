@@ -1,9 +1,10 @@
 """Ids that are checked and grouped once, for many calls."""
 
-import functools
 from typing import Any
 
-from ._adapters import Array, Grouping, adapter_of
+import numpy as np
+
+from ._adapters import PLAIN, Array, Grouping, adapter_named, adapter_of
 
 
 class Plan:
@@ -38,9 +39,9 @@ class Plan:
         return plan
 
     @classmethod
-    def _of(cls, grouping: Grouping) -> "Plan":
+    def _of(cls, grouping: Grouping, product: Grouping | None = None) -> "Plan":
         plan = object.__new__(cls)
-        plan._grouping = grouping
+        plan._grouping, plan._product = grouping, product
         return plan
 
     def _add_rows(self, rows: Array | None, invalid: str) -> None:
@@ -72,17 +73,64 @@ class Plan:
         return self._export("order")
 
     def _export(self, part: str) -> Array:
-        return self._grouping.adapter.plan_part(self._grouping, part)
+        return self._part(self._grouping, part)
+
+    def to(self, device: Any, *, non_blocking: bool = False) -> "Plan":
+        """Return this Plan on that device, with its rows. If it is there already, that is itself.
+
+        `device` is a name like "cpu" or "cuda:0", or a framework's object for one. The ids are
+        grouped again there, so `non_blocking`, which code that moves tensors passes, has no effect.
+        """
+        adapter = self._grouping.adapter
+        if adapter is PLAIN:
+            adapter = adapter_named(type(device).__module__.partition(".")[0])
+        keys = self._part(self._grouping, "keys")
+        moved = adapter.moved(keys, device)
+        if moved is keys:
+            return self
+        rows = self._product and adapter.moved(self._part(self._product, "rows"), device)
+        return Plan(moved, self.num_segments, rows=rows, invalid="drop")
+
+    @staticmethod
+    def _part(grouping: Grouping, name: str) -> Array:
+        return grouping.adapter.plan_part(grouping, name)
+
+    def __deepcopy__(self, _memo: object) -> "Plan":
+        return Plan._of(self._grouping, self._product)  # Neither ever changes.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        product = self._product
-        rows = {} if product is None else {"rows": product.adapter.plan_part(product, "rows")}
-        make = functools.partial(Plan, invalid="drop", **rows)
-        return make, (self._export("keys"), self.num_segments)
+        rows = self._product and _packed(self._part(self._product, "rows"))
+        return restore, (_packed(self._part(self._grouping, "keys")), self.num_segments, rows)
 
     def __repr__(self) -> str:
         rows = "" if self._product is None else ", with rows"
         return f"Plan(shape={self._grouping.shape}, num_segments={self.num_segments}{rows})"
+
+
+def _packed(indices: Array) -> tuple[Any, ...]:
+    """Return them as text, if NumPy can hold them.
+
+    `torch.load` takes no NumPy array by default, and may fill a tensor only after `restore`.
+    """
+    model, array = adapter_of(indices).for_pickle(indices)
+    if not isinstance(array, np.ndarray):
+        return (array,)
+    narrow = array.astype("<i4")
+    array = narrow if (narrow == array).all() else array
+    return model, array.shape, array.dtype.str, array.tobytes().decode("latin-1")
+
+
+def _unpacked(packed: tuple[Any, ...]) -> Array:
+    if len(packed) == 1:
+        return packed[0]
+    model, shape, dtype, text = packed
+    array = np.frombuffer(text.encode("latin-1"), dtype).astype(np.int64).reshape(shape)
+    return array if model is None else adapter_of(model).moved(array, model.device)
+
+
+def restore(keys: tuple[Any, ...], num_segments: int, rows: tuple[Any, ...] | None) -> Plan:
+    """Pickles name this function, so its name and arguments must stay."""
+    return Plan(_unpacked(keys), num_segments, rows=rows and _unpacked(rows), invalid="drop")
 
 
 def product_of(ids: Array | Plan, rows: Array | None) -> Grouping | None:

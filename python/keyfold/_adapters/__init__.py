@@ -1,7 +1,15 @@
 """What keyfold needs of a framework, and how it finds the adapter that provides it."""
 
 from .protocol import Adapter, Array, Grouping
-from .registry import PLAIN, adapter_named, adapter_of, is_compiling, is_instance, loaded_adapters
+from .registry import (
+    PLAIN,
+    adapter_named,
+    adapter_of,
+    is_compiling,
+    is_instance,
+    loaded_adapters,
+    register_with_frameworks,
+)
 
 __all__ = [
     "PLAIN",
@@ -13,4 +21,5 @@ __all__ = [
     "is_compiling",
     "is_instance",
     "loaded_adapters",
+    "register_with_frameworks",
 ]

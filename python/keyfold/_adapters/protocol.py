@@ -39,6 +39,18 @@ class Adapter:
         """Return a keyfold Tensor as an array of this framework, without a copy."""
         return tensor.numpy() if gpu_of(tensor) is None else tensor
 
+    def moved(self, array: Array, device: Any) -> Array:
+        """Return it on that device, perhaps as a keyfold Tensor; itself if it is there already."""
+        if not isinstance(device, str) and hasattr(array, "to_device"):
+            return array.to_device(device)
+        own = _core.Tensor(array)
+        moved = own.to(device=device)
+        return array if moved.device == own.device else moved
+
+    def for_pickle(self, array: Array) -> tuple[Array | None, Array]:
+        """Return None and the array, or an empty one of its kind and device and a NumPy array."""
+        return None, array
+
     def check_out(self, out: Array, where: str) -> None:
         """Raise if a kernel cannot write to that array."""
 
@@ -60,6 +72,9 @@ class Adapter:
         return CallStream()
 
     # Derivatives and tracing.
+
+    def register(self) -> None:
+        """Tell the framework of keyfold's operators and classes."""
 
     def operators_for(self, arrays: tuple[object, ...], is_loop: bool) -> ModuleType | None:
         """Return who runs a call that the framework must see, to record a derivative or trace it.

@@ -1,14 +1,16 @@
-"""The frameworks that have an adapter. Each is loaded when one of its arrays first arrives.
+"""The frameworks that have an adapter. Each is loaded when it is first needed.
 
 Dynamo traces these functions. It follows an import statement, but neither importlib nor a cache.
 """
 
 import sys
+import warnings
 from typing import Any
 
 from numpy import ndarray
 
 from .. import _core
+from .arrival import when_imported
 from .protocol import Adapter, Array
 
 
@@ -66,6 +68,18 @@ def adapter_named(module: str) -> Adapter:
 def loaded_adapters() -> list[Adapter]:
     """Return the adapters of the frameworks that the process has imported."""
     return [adapter_named(module) for module in _FRAMEWORKS if sys.modules.get(module) is not None]
+
+
+def register_with_frameworks() -> None:
+    """PyTorch must know keyfold's operators and Plan before it opens a file that holds them."""
+
+    def register() -> None:
+        try:
+            _torch().register()
+        except Exception as error:  # This must not break the import of either library.
+            warnings.warn(f"keyfold cannot register with this PyTorch: {error!r}", stacklevel=2)
+
+    when_imported("torch", register)
 
 
 def is_compiling() -> bool:

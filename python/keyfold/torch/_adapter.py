@@ -1,4 +1,4 @@
-"""PyTorch's tensors. Its operators are registered when a call first needs them."""
+"""PyTorch's tensors."""
 
 from types import ModuleType
 from typing import Any
@@ -38,6 +38,19 @@ class TorchAdapter(Adapter):
     def adopt(self, tensor: Any) -> Tensor:
         return torch.from_dlpack(tensor.__dlpack__() if gpu_of(tensor) is None else tensor)
 
+    def moved(self, array: Array, device: Any) -> Tensor:
+        if not isinstance(device, str | int | torch.device):
+            raise TypeError(
+                f'Plan.to: device is {device!r}; pass a torch.device, or a name like "cpu"'
+            )
+        moved = torch.as_tensor(array, device=device)
+        return array if isinstance(array, Tensor) and array.device == moved.device else moved
+
+    def for_pickle(self, array: Tensor) -> tuple[Tensor | None, Array]:
+        if not has_plain_data(array):
+            return None, array
+        return array.new_empty(0), _core.Tensor(array.cpu()).numpy()
+
     def check_out(self, out: Tensor, where: str) -> None:
         if out.is_conj() or out.is_neg():
             raise ValueError(f"{where}: out is a lazily conjugated view; pass a plain tensor")
@@ -57,6 +70,9 @@ class TorchAdapter(Adapter):
 
     def stream_for(self, array: Tensor) -> CallStream | None:
         return self.stream_on(array.device.index) if array.is_cuda else None
+
+    def register(self) -> None:
+        _ops()
 
     def operators_for(self, arrays: tuple[object, ...], is_loop: bool) -> ModuleType | None:
         if (is_loop and torch.is_grad_enabled()) or needs_torch(arrays):
@@ -108,13 +124,14 @@ class TorchAdapter(Adapter):
         return product
 
     def plan_part(self, grouping: Grouping, name: str) -> Tensor:
+        plans = _ops().plans
+        if name == "keys":
+            return plans.keys_for(grouping)
         if not needs_torch(tuple(grouping.stand_ins.values())):
             return super().plan_part(grouping, name)
         if name == "rows":
             return _ops().products.tensors_for(grouping)[1]
-        plans = _ops().plans
-        keys = plans.keys_for(grouping)
-        return keys if name == "keys" else plans.plan_part(keys, grouping.num_segments, name)
+        return plans.plan_part(plans.keys_for(grouping), grouping.num_segments, name)
 
     def sparse_parts(self, tensor: Tensor) -> tuple[str, tuple[Tensor, ...]]:
         if tensor.is_sparse_csr and tensor.ndim == 2:

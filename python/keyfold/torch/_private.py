@@ -49,3 +49,5 @@ is_profiling = _find("_C._autograd._profiler_enabled")
 single_level_function = _find(
     "autograd.function._SingleLevelFunction", lambda: torch.autograd.function._SingleLevelFunction
 )
+register_pytree_node = _find("utils._pytree.register_pytree_node")
+sequence_key = _find("utils._pytree.SequenceKey")

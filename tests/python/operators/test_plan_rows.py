@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import keyfold as kf
 import reference
+from devices import needs_gpu, to_gpu, to_host
 from reference import assert_same, random_values
 
 X = np.array([1.0, 10.0, 100.0])
@@ -107,3 +108,13 @@ def test_sparse_results_shapes_and_pickles():
     loaded = pickle.loads(pickle.dumps(plan))
     assert kf.segment_reduce(X, loaded).tolist() == dense
     assert (loaded.counts.tolist(), repr(loaded)) == (plan.counts.tolist(), repr(plan))
+
+
+@needs_gpu
+def test_a_plan_moves_to_cuda_and_back():
+    plan = kf.Plan([1, 7, 0, 1], 2, rows=[2, 0, 1, -1], invalid="drop")
+    moved, x = plan.to("cuda:0"), np.array([1.0, 2, 4])
+    assert moved.to("cuda:0") is moved
+    assert to_host(kf.segment_reduce(to_gpu(x), moved)).tolist() == [2, 4]
+    assert kf.segment_reduce(x, moved.to("cpu")).tolist() == [2, 4]
+    assert to_host(moved.counts).tolist() == [1, 2]

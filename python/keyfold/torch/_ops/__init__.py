@@ -2,10 +2,10 @@
 
 `functions` prepares a call for one of the `operators`, or for its ONNX form. Importing
 `gradients` attaches the rules of keyfold._derivatives to those operators, and importing
-`batching` their rules for vmap.
+`batching` their rules for vmap. `containers` registers the Plan.
 """
 
-from . import batching, gradients, plans, products
+from . import batching, containers, gradients, plans, products
 from .functions import (
     bincount,
     cumsum,
@@ -31,6 +31,7 @@ from .loop import scan
 __all__ = [
     "batching",
     "bincount",
+    "containers",
     "cumsum",
     "cumulative",
     "gather_elements",

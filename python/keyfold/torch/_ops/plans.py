@@ -32,12 +32,13 @@ class TracedGrouping(Grouping):
     def __init__(self, adapter: Adapter, keys: Tensor, num_segments: int) -> None:
         self.adapter = adapter
         self.num_segments = num_segments
-        self.shape = tuple(keys.shape)
+        self.shape = tuple(keys.shape) if isinstance(keys, Tensor) else ()
         self.stand_ins = {KEYS: keys}
 
     @functools.cached_property
     def native(self) -> Any:
-        return native_plan(self.stand_ins[KEYS], self.num_segments)
+        # Keys that have outlived a transform give up their storage only through an operator.
+        return native_plan(self.stand_ins[KEYS].detach(), self.num_segments)
 
 
 def keys_for(grouping: Grouping) -> Tensor:

@@ -36,7 +36,8 @@ class TracedProduct(Grouping):
 
     @functools.cached_property
     def native(self) -> Any:
-        return self._ids.native.with_rows(self.stand_ins[ROWS], "drop")
+        keys, rows = self.stand_ins[plans.KEYS].detach(), self.stand_ins[ROWS].detach()
+        return _find(keys, rows) or self._ids.native.with_rows(rows, "drop")
 
 
 def tensors_for(product: Grouping) -> tuple[Tensor, Tensor]:
