@@ -12,7 +12,7 @@ from .heads import Heads
 from .linear import carry
 from .nonlinear import fold_backward
 from .places import covered_axes
-from .segments import Segments
+from .segments import UNLIMITED, Segments
 from .toolkit import DType, Gradients, Kept, Rule, Tangents, Toolkit
 
 _LINEAR = names_of(lambda rule: rule.is_linear)
@@ -133,7 +133,9 @@ def _keep_softmax(call: SimpleNamespace, result: Array, _wanted: set[str]) -> di
 
 def _softmax_backward(tools: Toolkit, kept: Kept, grad: Array, _wanted: set[str]) -> Gradients:
     result, grad = kept.result.reshape(kept.layout), grad.reshape(kept.layout)
-    count = tools.count_segments(kept.ids) if kept.count is None else kept.count
+    count = kept.count
+    if count is None:  # The formula numbers the segments that occur, if any does.
+        count = UNLIMITED if kept.layout[1] else 0
     ids = (kept.ids, count, kept.planned)
     grad_x, _ = fold_backward(tools, result, grad, None, *ids, None, "softmax", 0.0)
     return {"x": grad_x.reshape(kept.result.shape)}

@@ -8,6 +8,9 @@ from .._adapters import Array
 from .arithmetic import in_range, times
 from .toolkit import Toolkit
 
+UNLIMITED = 2**63 - 1
+"""A number of segments that drops only negative ids."""
+
 
 @dataclasses.dataclass
 class Segments:

@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
@@ -100,10 +99,6 @@ class Toolkit(abc.ABC):
 
     def moveaxis(self, values: Array, sources: Sequence[int], targets: Sequence[int]) -> Array:
         return self.xp.moveaxis(values, sources, targets)
-
-    def count_segments(self, ids: Array) -> int:
-        """Return the largest id + 1."""
-        return max(int(ids.max()) + 1, 0) if math.prod(ids.shape) else 0
 
     def may_assign(self) -> bool:
         """Tell whether `assign` can put a result together from tiles."""

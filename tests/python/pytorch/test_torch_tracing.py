@@ -8,6 +8,9 @@ torch = pytest.importorskip("torch")
 
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
+from keyfold._derivatives import OPAQUE_STEPS  # noqa: E402
+from keyfold.torch import _ops  # noqa: E402
+from keyfold.torch._ops.library import Operator  # noqa: E402
 from torch_references import gradients, integers, normal  # noqa: E402
 
 
@@ -75,9 +78,11 @@ def test_opcheck():
             model(x, ids, rows).sum().backward()
         assert kf.Plan.from_offsets(torch.tensor([0, 2, 3])).counts.tolist() == [2, 1]
         kf.Plan(ids, len(x), rows=rows)
-        torch.vmap(kf.segment_softmax)(x.detach()[None], ids[None, -len(x) :])
+        torch.vmap(kf.segment_var)(x.detach()[None], ids[None, -len(x) :])
     names = {operator.overloadpacket.__name__ for operator in seen.calls}
-    assert names == set(torch.ops.keyfold)
+    modules = (_ops.operators, _ops.plans, _ops.products, _ops.keys)
+    members = [each for module in modules for each in vars(module).values()]
+    assert names == {each.name for each in members if isinstance(each, Operator)} | {*OPAQUE_STEPS}
     for operator, given in seen.calls.items():
         inputs = [
             each.detach().requires_grad_(each.is_floating_point())

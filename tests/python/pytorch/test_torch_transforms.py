@@ -170,6 +170,13 @@ def test_integer_results_in_a_batch(dtype):
     assert_equal(torch.vmap(results)(x, ids), looped(results, (0, 0), (x, ids), 3))
 
 
+def test_a_batch_of_softmaxes_takes_any_ids():
+    x, ids = normal(3, 9).detach(), integers(-1, 3, 3, 9)
+    function = torch.vmap(jacfwd(lambda x, ids: kf.segment_softmax(x, ids, invalid="drop")))
+    assert_equal(function(x, ids * 2**61), function(x, ids))
+    assert function(x[:, :0], ids[:, :0]).shape == (3, 0, 0)
+
+
 def test_a_batch_is_one_call():
     x, ids = normal(50, 7, 2).detach(), integers(0, 3, 50, 7)
     with torch.profiler.profile() as profile:
@@ -311,6 +318,14 @@ def test_transforms_in_a_compiled_graph(transform):
     function, x = TRANSFORMS[transform](Attention().requires_grad_(False)), normal(4, 3).detach()
     torch.compiler.reset()
     assert_equal(torch.compile(function, fullgraph=True, backend="aot_eager")(x), function(x))
+
+
+def test_a_compiled_batch_of_softmaxes_needs_no_num_segments():
+    function = torch.vmap(grad(lambda x, ids: kf.segment_softmax(x, ids, axis=1).square().sum()))
+    arguments = batch_of("softmax", (0, 0))
+    torch.compiler.reset()
+    graph = torch.compile(function, fullgraph=True, backend="aot_eager")
+    assert_equal(graph(*arguments), function(*arguments))
 
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])

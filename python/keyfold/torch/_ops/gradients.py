@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..._derivatives import OPAQUE_STEPS, RULES, Toolkit
 from .. import _private
-from . import keys, operators, plans
+from . import operators, plans
 from .library import Function, Operator
 
 
@@ -51,9 +51,6 @@ class TorchToolkit(Toolkit):
 
     def moveaxis(self, values: Tensor, sources: Sequence[int], targets: Sequence[int]) -> Tensor:
         return values.movedim(sources, targets)  # `is_grads_batched` knows only this name.
-
-    def count_segments(self, ids: Tensor) -> int:
-        return keys.span(ids, 0, 0, None).shape[0]
 
     def zero_where(self, mask: Tensor, values: Tensor, overwrite: bool = False) -> Tensor:
         in_place = overwrite and self.may_overwrite()

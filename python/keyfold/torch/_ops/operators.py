@@ -5,10 +5,11 @@ Where `planned` is set, `ids` or `a_rows` are a Plan's keys.
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ... import _core
-from . import products, shapes
+from . import keys, products, shapes
 from .library import Function, Operator
 from .plans import native_plan, plan_part
 
@@ -53,6 +54,15 @@ def _sampled_dot(
     # A Plan's keys may lie out of range, which only the Plan can tell from an error.
     grouped = native_plan(a_rows, len(a)) if planned and invalid != "drop" else a_rows
     return _core.sampled_dot(a, b, grouped, b_rows, invalid)
+
+
+def _bincount(
+    x: Tensor, weights: Tensor | None, minlength: int, axis: int | None, batch_dims: int
+) -> Tensor:
+    if batch_dims:  # Those first axes are vmap's.
+        integers = x.view(torch.uint8) if x.dtype == torch.bool else x
+        keys.common_length(integers, batch_dims, "bincount", "minlength", minlength)
+    return _core.bincount(x, weights, minlength, axis, None)
 
 
 segment_reduce = Operator(
@@ -109,8 +119,8 @@ int_bincount = Operator(
     shapes.int_bincount,
 )
 bincount = Operator(
-    "bincount(Tensor x, Tensor? weights, SymInt minlength, int? axis) -> Tensor",
-    _kernel("bincount", takes_out=True),
+    "bincount(Tensor x, Tensor? weights, SymInt minlength, int? axis, int batch_dims=0) -> Tensor",
+    _bincount,
     shapes.bincount,
 )
 cumulative = Operator(

@@ -148,7 +148,9 @@ def check_bincount(x: Tensor, weights: Tensor | None, minlength: int, axis: int 
     return _infer(infer.bincount, x, weights, _known(minlength) or 0, axis=axis)
 
 
-def bincount(x: Tensor, weights: Tensor | None, minlength: int, axis: int | None) -> Tensor:
+def bincount(
+    x: Tensor, weights: Tensor | None, minlength: int, axis: int | None, _batch_dims: int
+) -> Tensor:
     spec = check_bincount(x, weights, minlength, axis)
     shape = list(x.shape)
     bins = axis or 0

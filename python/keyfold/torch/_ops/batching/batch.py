@@ -60,14 +60,13 @@ class Batch:
         self, name: str, limit: int, invalid: str, where: str = "", among: Tensor | None = None
     ) -> Tensor:
         """Return all items' keys for those indices, with -1 for each dropped one."""
+        where = where or self.operator.name
         return keys.to_keys(self.whole(name), 0, limit, False, invalid, among, where, name)
 
     def apart(self, item_keys: Tensor, limit: int) -> Tensor:
         """Move item b's keys, which lie below `limit`, up by b * limit."""
         if isinstance(limit, int) and isinstance(self.size, int) and limit * self.size >= 2**63:
-            raise ValueError(
-                f"vmap: {self.size} items of {limit} segments are too many; number the ids from 0"
-            )
+            raise MemoryError(f"{self.operator.name}: vmap needs {self.size} times {limit} rows")
         return torch.where(item_keys < 0, -1, item_keys + self.starts(item_keys, limit))
 
     def starts(self, like: Tensor, limit: int, axis: int = 0) -> Tensor:

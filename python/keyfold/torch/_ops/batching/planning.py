@@ -2,6 +2,7 @@
 
 import torch
 
+from ...._derivatives.segments import UNLIMITED
 from .. import keys, operators, plans, products
 from .batch import Batch, Result, rule_of
 
@@ -20,9 +21,7 @@ def _span(batch: Batch) -> Result:
 def _plan(batch: Batch) -> Result:
     call, count = batch.call, batch.call.num_segments
     batch.check(num_segments=0 if count is None else count)
-    extent = (
-        keys.span(call.ids, 0, 1, call.where) if count is None else call.ids.new_empty(count, 0)
-    )
+    extent = keys.span(call.ids, 1, call.where) if count is None else call.ids.new_empty(count, 0)
     return (batch.keys("ids", extent.shape[0], call.invalid, call.where), extent), (0, None)
 
 
@@ -35,8 +34,8 @@ def _plan_from_offsets(batch: Batch) -> Result:
 def _plan_rows(batch: Batch) -> Result:
     batch.check()
     kept = batch.keys("keys", batch.call.num_segments, "drop")
-    kept = batch.keys("rows", keys.UNLIMITED, batch.call.invalid, "Plan", among=kept)
-    return (kept, batch.keys("rows", keys.UNLIMITED, "drop")), (0, 0)
+    kept = batch.keys("rows", UNLIMITED, batch.call.invalid, "Plan", among=kept)
+    return (kept, batch.keys("rows", UNLIMITED, "drop")), (0, 0)
 
 
 @rule_of(plans.plan_part)

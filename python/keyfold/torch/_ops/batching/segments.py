@@ -3,11 +3,15 @@
 import math
 
 import torch
+from torch import Tensor
 
 from ...._derivatives.places import covered_axes
+from ...._derivatives.segments import UNLIMITED
 from ...._reductions import REDUCTIONS
 from .. import keys, operators, shapes
 from .batch import Batch, Result, rule_of
+
+_MOST_SEGMENTS_APART = 1 << 32  # With more, a large batch's keys might not fit int64.
 
 
 @rule_of(
@@ -34,44 +38,51 @@ def _segments(batch: Batch) -> Result:
     return batch.run(**changes), last if batch.operator is operators.segment_softmax else first + 1
 
 
-def _with_keys_apart(batch: Batch, first: int) -> Result:
-    call, count = batch.call, batch.call.num_segments
-    is_softmax = batch.operator is operators.segment_softmax
+def _item_keys(batch: Batch) -> tuple[Tensor, int]:
+    """Return each item's checked keys, and the number of segments that they lie below."""
+    call, count, ids = batch.call, batch.call.num_segments, batch.whole("ids")
+    where, argument, invalid = batch.operator.name, "ids", getattr(call, "invalid", "drop negative")
     if batch.operator is operators.unsorted_segment:
-        where, argument, invalid = f"unsorted_segment_{call.reduce}", "segment_ids", "drop negative"
-        changes = {}
-    else:
-        where, argument, invalid = batch.operator.name, "ids", call.invalid
-        changes = {"axis": first, "invalid": "drop"}
-    ids = batch.whole("ids")
+        where, argument = f"unsorted_segment_{call.reduce}", "segment_ids"
+    is_softmax = batch.operator is operators.segment_softmax
     if count is None:
-        count = keys.span(ids, 0, 1, None if is_softmax else where).shape[0]
+        count = UNLIMITED if is_softmax else keys.span(ids, 1, where).shape[0]
     rule = "drop" if call.planned else invalid
     item_keys = keys.to_keys(ids, 0, count, False, rule, None, where, argument)
+    if is_softmax and isinstance(count, int) and count > _MOST_SEGMENTS_APART:
+        # Its result has no row for a segment, so a key's rank among the item's keys serves as well.
+        flat = item_keys.unsqueeze(-1).flatten(1)
+        ranks = torch.searchsorted(flat.sort().values, flat).reshape(item_keys.shape)
+        return torch.where(item_keys < 0, -1, ranks), flat.shape[1]
+    return item_keys, count
 
+
+def _with_keys_apart(batch: Batch, first: int) -> Result:
+    call, (item_keys, count) = batch.call, _item_keys(batch)
+    changes = {"axis": first, "invalid": "drop"} if hasattr(call, "axis") else {}
     if getattr(call, "rows", None) is None:
         changes["x"] = batch.whole("x").movedim(0, first)
     else:
         length = batch.shape("x")[first]
-        if invalid != "drop":
-            item_keys = batch.keys("rows", length, invalid, where, among=item_keys)
+        if call.invalid != "drop":
+            item_keys = batch.keys("rows", length, call.invalid, among=item_keys)
         changes["x"], changes["rows"] = batch.table("x", first, batch.keys("rows", length, "drop"))
-    gives_positions = hasattr(call, "fill") and REDUCTIONS[call.reduce].gives_positions
-    if hasattr(call, "fill"):
+    gives_positions = False
+    if batch.operator is operators.segment_reduce:
+        gives_positions = REDUCTIONS[call.reduce].gives_positions
         changes |= {
             "weights": batch.whole("weights"),
             "fill": None if gives_positions else call.fill,
         }
     all_keys = batch.apart(item_keys, count)
     result = batch.run(ids=all_keys, num_segments=batch.size * count, planned=False, **changes)
-    if is_softmax:
+    if batch.operator is operators.segment_softmax:
         return result, first
     result = result.unflatten(first, (batch.size, count))
     if gives_positions:
+        fill = -1 if call.fill is None else int(call.fill)
         starts = batch.starts(result, math.prod(batch.shape("ids")), first)
-        result = torch.where(
-            result < 0, -1 if call.fill is None else int(call.fill), result - starts
-        )
+        result = torch.where(result < 0, fill, result - starts)
     return result, first
 
 
@@ -91,24 +102,20 @@ def _bincount(batch: Batch) -> Result:
     call, rank = batch.call, len(batch.shape("x"))
     weights = None if call.weights is None else batch.item("weights")
     shapes.check_bincount(batch.item("x"), weights, call.minlength, call.axis)
-    x, bins = batch.whole("x"), call.minlength
-    if batch.varies("x"):
-        integers = x.to(torch.uint8) if x.dtype == torch.bool else x
-        bins = keys.span(integers, bins, 1, "bincount").shape[0]
-    axis = (call.axis or 0) % rank + 1
-    return batch.run(x=x, weights=batch.whole("weights"), minlength=bins, axis=axis), 0
+    axes = {"axis": (call.axis or 0) % rank + 1, "batch_dims": call.batch_dims + 1}
+    return batch.run(x=batch.whole("x"), weights=batch.whole("weights"), **axes), 0
 
 
 @rule_of(operators.sampled_dot)
 def _sampled_dot(batch: Batch) -> Result:
-    call, where = batch.call, "sampled_dot"
+    call = batch.call
     batch.check()
     if not batch.varies("a_rows", "b_rows") and batch.varies("a") and batch.varies("b"):
         return batch.run(a=call.a.movedim(0, 1), b=call.b.movedim(0, 1)), call.a_rows.dim()
     a_length, b_length = batch.shape("a")[0], batch.shape("b")[0]
-    a_keys = batch.keys("a_rows", a_length, "drop" if call.planned else call.invalid, where)
+    a_keys = batch.keys("a_rows", a_length, "drop" if call.planned else call.invalid)
     if call.invalid != "drop":
-        a_keys = batch.keys("b_rows", b_length, call.invalid, where, among=a_keys)
+        a_keys = batch.keys("b_rows", b_length, call.invalid, among=a_keys)
     a, a_rows = batch.table("a", 0, a_keys)
     b, b_rows = batch.table("b", 0, batch.keys("b_rows", b_length, "drop"))
     return operators.sampled_dot(a, b, a_rows, b_rows, "drop", False), 0
