@@ -48,7 +48,7 @@ KEYFOLD_API ScanResult scan(const ScanBody& body, const std::vector<Tensor>& sta
                             const std::vector<Tensor>& inputs, const ScanOptions& options = {});
 
 /// The same loop with a fused body, which gives the same bits on any thread count and device.
-/// On a GPU the body must be elementwise.
+/// On a GPU every operation between a state and its new value must be elementwise.
 KEYFOLD_API ScanResult scan(const Program& body, const std::vector<Tensor>& states,
                             const std::vector<Tensor>& inputs, const ScanOptions& options = {},
                             const std::vector<Tensor>& captures = {});

@@ -72,11 +72,40 @@ TEST_F(GpuScan, BroadcastsViewsAndSwapsStates) {
                    {floats({37, 3}, 4)}, {}, {floats({10}, 5)});
 }
 
-TEST_F(GpuScan, RefusesWhatIsNotElementwise) {
+TEST_F(GpuScan, FoldsInThePromisedOrder) {
   ProgramBuilder b;
-  const Program body = b.finish({}, {b.apply(Op::Sum, {b.input(DType::Float32)}, {0})});
+  const auto x = b.input(DType::Float32);
+  const auto w = b.capture(DType::Float32);
+  const Program body = b.finish({}, {b.apply(Op::Sum, {x}, {0}), b.apply(Op::MatMul, {x, w})});
+  for (const int64_t length : {0, 1, 256, 257, 512, 70000}) {
+    expect_agreement(body, {}, {floats({2, 2, length}, 1)}, {}, {floats({length, 3}, 2)});
+  }
+  const Program ends = b.finish({}, {b.apply(Op::Min, {x}, {0, 1}), b.apply(Op::Max, {w}, {1})});
+  expect_agreement(ends, {}, {floats({2, 2, 300}, 1)}, {}, {floats({300, 3}, 2)});
+}
+
+TEST_F(GpuScan, GathersBeforeBetweenAndAfterRecurrences) {
+  ProgramBuilder b;
+  const auto total = b.state(DType::Float32);
+  const auto h = b.state(DType::Float32);
+  const auto weights = b.apply(Op::Transpose, {b.apply(Op::Tanh, {b.capture(DType::Float32)})});
+  const auto next = b.apply(Op::Add, {h, b.apply(Op::MatMul, {b.input(DType::Float32), weights})});
+  const auto later = b.apply(Op::Add, {total, b.apply(Op::Sum, {h}, {1, 0})});
+  const auto zeros = b.apply(Op::Broadcast, {b.constant(0.0F)}, {2, 4});
+  const auto joined = b.apply(Op::Concatenate, {later, zeros, next}, {0});
+  const auto flat = b.apply(Op::Reshape, {b.apply(Op::Transpose, {joined})}, {-1});
+  expect_agreement(b.finish({later, next}, {b.apply(Op::Slice, {flat}, {0, 99, -99, -2})}),
+                   {floats({1, 4}, 1), floats({3, 4}, 2)}, {floats({19, 3, 5}, 3)},
+                   {.input_reverse = true}, {floats({4, 5}, 4)});
+}
+
+TEST_F(GpuScan, RefusesARecurrenceThatIsNotElementwise) {
+  ProgramBuilder b;
+  const auto h = b.state(DType::Float32);
+  const auto next = b.apply(Op::Add, {b.input(DType::Float32), b.apply(Op::Sum, {h}, {0})});
+  const Program body = b.finish({next}, {b.apply(Op::Max, {h}, {0})});
   try {
-    scan(body, {}, on_gpu({floats({2, 3}, 1)}));
+    scan(body, on_gpu({floats({3}, 2)}), on_gpu({floats({2, 3}, 1)}));
     ADD_FAILURE();
   } catch (const TypeError& error) {
     EXPECT_TRUE(std::string(error.what()).starts_with("scan: cannot compile sum for a GPU"));

@@ -47,4 +47,18 @@ std::optional<StepLayout> view_layout(const StepNode& view, const StepLayout& op
   return result;
 }
 
+Tensor slice_at(const Tensor& sequence, int64_t step) {
+  const int rank = sequence.rank();
+  return sequence.view(sequence.shape().slice(1, rank), sequence.strides().slice(1, rank),
+                       sequence.size() == 0 ? 0 : step * sequence.strides()[0]);
+}
+
+Tensor with_axis_first(const Tensor& tensor, int64_t axis) {
+  Shape shape = tensor.shape();
+  Strides strides = tensor.strides();
+  std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
+  std::rotate(strides.begin(), strides.begin() + axis, strides.begin() + axis + 1);
+  return tensor.view(shape, strides, 0);
+}
+
 }  // namespace keyfold

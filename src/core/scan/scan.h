@@ -56,4 +56,10 @@ StepLayout fixed_layout(const Tensor& tensor, int64_t steps);
 /// A view's layout, given its operand's. A Reshape has none if it needs a copy.
 std::optional<StepLayout> view_layout(const StepNode& view, const StepLayout& operand);
 
+/// One position along axis 0.
+Tensor slice_at(const Tensor& sequence, int64_t step);
+
+/// A view in which that axis comes before the others.
+Tensor with_axis_first(const Tensor& tensor, int64_t axis);
+
 }  // namespace keyfold

@@ -1,6 +1,8 @@
 #include "cuda/scan/source.h"
 
 #include "core/arrays/layout.h"
+#include "cuda/runtime/queue.h"
+#include "cuda/scan/stages.h"
 
 namespace keyfold::cuda {
 namespace {
@@ -25,54 +27,34 @@ struct Access {
   StepLayout layout;
   bool is_stepped = false;
 };
-using Accesses = std::vector<std::optional<Access>>;
+
+bool is_stored(const Scan& scan, const StepResult& result, const Shape& shape) {
+  return result.to.has_storage() && scan.nodes[result.node].shape == shape;
+}
 
 Access whole(const Tensor& tensor, bool is_stepped) {
   return {&tensor, is_stepped ? stepped_layout(tensor) : fixed_layout(tensor, 1), is_stepped};
 }
 
-/// Where each node that is an array, or a view of one, lies. Refuses what else is not elementwise.
-Accesses find_arrays(const Scan& scan, const std::vector<Tensor>& constants) {
-  Accesses arrays(scan.nodes.size());
-  for (size_t id = 0; id < arrays.size(); ++id) {
-    const StepNode& node = scan.nodes[id];
-    if (node.role == Role::Input) arrays[id] = whole(scan.inputs[node.index], true);
-    if (node.role == Role::Capture) arrays[id] = whole(scan.captures[node.index], false);
-    if (node.role == Role::Constant) arrays[id] = whole(constants[node.index], false);
-    if (node.role != Role::Computed || is_elementwise(node.op)) continue;
-    if (const auto& base = arrays[node.operands[0]]; base && is_view(node.op)) {
-      if (const auto layout = view_layout(node, base->layout)) {
-        arrays[id] = {base->tensor, *layout, base->is_stepped};
-      }
-    }
-    if (!arrays[id] && node.op != Op::Broadcast) {
-      fail<TypeError>("cannot compile ", name(node.op), " for a GPU, where a fused body must be ",
-                      "elementwise; leave the body unfused, or move the arrays to the CPU");
-    }
+std::optional<Access> array_of(const Scan& scan, const StepNode& node) {
+  switch (node.role) {
+    case Role::Input: return whole(scan.inputs[node.index], true);
+    case Role::Capture: return whole(scan.captures[node.index], false);
+    case Role::Constant: return whole(scan.constants[node.index], false);
+    default: return std::nullopt;
   }
-  return arrays;
 }
 
 /// The nodes that the results of one shape need, other states' new values included. They all
 /// broadcast to that shape, so a thread computes its own copy of a smaller state.
-std::vector<bool> needed_for(const Scan& scan, const Accesses& arrays, const Shape& shape) {
-  std::vector<int> pending;
+std::vector<bool> needed_for(const Scan& scan, const Shape& shape) {
+  std::vector<int> wanted;
   for (const auto* results : {&scan.new_states, &scan.outputs}) {
     for (const StepResult& result : *results) {
-      if (scan.nodes[result.node].shape == shape) pending.push_back(result.node);
+      if (is_stored(scan, result, shape)) wanted.push_back(result.node);
     }
   }
-  std::vector<bool> needed(scan.nodes.size());
-  while (!pending.empty()) {
-    const int id = pending.back();
-    pending.pop_back();
-    if (needed[id]) continue;
-    needed[id] = true;
-    const StepNode& node = scan.nodes[id];
-    if (node.role == Role::State) pending.push_back(scan.new_states[node.index].node);
-    if (!arrays[id]) pending.insert(pending.end(), node.operands.begin(), node.operands.end());
-  }
-  return needed;
+  return mark_sources(scan, std::move(wanted));
 }
 
 /// Writes the kernel for the results of one shape. Node n is the variable `vn`.
@@ -80,17 +62,17 @@ class Writer {
  public:
   Writer(const Scan& scan, const Shape& shape) : scan_(scan), shape_(shape) {}
 
-  ScanKernel write(const Accesses& arrays) && {
-    const std::vector<bool> needed = needed_for(scan_, arrays, shape_);
+  ScanKernel write() && {
+    const std::vector<bool> needed = needed_for(scan_, shape_);
     for (int id = 0; id < std::ssize(needed); ++id) {
-      if (needed[id]) write_node(id, arrays[id]);
+      if (needed[id]) write_node(id, array_of(scan_, scan_.nodes[id]));
     }
     for (const StepResult& output : scan_.outputs) {
-      if (scan_.nodes[output.node].shape != shape_) continue;
+      if (!is_stored(scan_, output, shape_)) continue;
       add(body_, "      ", element(whole(output.to, true), "t + u"), " = v", output.node, ";\n");
     }
     for (const StepResult& state : scan_.new_states) {
-      if (state.to.shape() != shape_) continue;
+      if (!is_stored(scan_, state, shape_)) continue;
       add(body_, "      if (t + u + 1 == last && last == steps) ", element(whole(state.to, false)),
           " = v", state.node, ";\n");
     }
@@ -256,19 +238,20 @@ extern "C" __global__ void )",
 
 }  // namespace
 
-std::vector<ScanKernel> scan_kernels(const Scan& scan, const std::vector<Tensor>& constants) {
-  const Accesses arrays = find_arrays(scan, constants);
+void run_elementwise(const Queue& queue, const Scan& scan) {
+  constexpr int64_t kBlocksPerMultiprocessor = 256;
+  const int64_t most = queue.traits().multiprocessors * kBlocksPerMultiprocessor;
   std::vector<Shape> shapes;
-  std::vector<ScanKernel> kernels;
   for (const auto* results : {&scan.new_states, &scan.outputs}) {
     for (const StepResult& result : *results) {
       const Shape& shape = scan.nodes[result.node].shape;
-      if (result.to.size() == 0 || std::count(shapes.begin(), shapes.end(), shape) > 0) continue;
+      const bool is_new = std::count(shapes.begin(), shapes.end(), shape) == 0;
+      if (!result.to.has_storage() || result.to.size() == 0 || !is_new) continue;
       shapes.push_back(shape);
-      kernels.push_back(Writer(scan, shape).write(arrays));
+      const ScanKernel kernel = Writer(scan, shape).write();
+      launch_scan(queue, kernel, std::min(ceil_div(kernel.threads, kScanThreads), most));
     }
   }
-  return kernels;
 }
 
 }  // namespace keyfold::cuda

@@ -18,11 +18,11 @@ struct ScanKernel {
   int64_t threads = 0;             ///< It loops if it gets fewer.
 };
 
-/// One kernel for each shape among the results. `constants` stands for scan.constants, with those
-/// of more than one element on the GPU. Throws TypeError for a body that is not elementwise.
-std::vector<ScanKernel> scan_kernels(const Scan& scan, const std::vector<Tensor>& constants);
-
 class Queue;
+
+/// Runs one kernel for each shape among the results, and skips those without storage. They need
+/// only elementwise nodes, Broadcast, and constants of one element.
+void run_elementwise(const Queue& queue, const Scan& scan);
 
 /// Compiles the kernel when its source is new.
 void launch_scan(const Queue& queue, const ScanKernel& kernel, int64_t blocks);

@@ -46,24 +46,13 @@ Tensors by_step(Tensors sequences, const OneOrEach<int64_t>& axes, const OneOrEa
   for (size_t index = 0; index < sequences.size(); ++index) {
     Tensor& sequence = sequences[index];
     const int64_t axis = (option_for(axes, index) + sequence.rank()) % sequence.rank();
-    Shape shape = sequence.shape();
+    sequence = with_axis_first(sequence, axis);
+    if (!option_for(reverse, index) || sequence.size() == 0) continue;
     Strides strides = sequence.strides();
-    std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
-    std::rotate(strides.begin(), strides.begin() + axis, strides.begin() + axis + 1);
-    int64_t offset = 0;
-    if (option_for(reverse, index) && sequence.size() > 0) {
-      offset = (shape[0] - 1) * strides[0];
-      strides[0] = -strides[0];
-    }
-    sequence = sequence.view(shape, strides, offset);
+    strides[0] = -strides[0];
+    sequence = sequence.view(sequence.shape(), strides, (1 - sequence.shape()[0]) * strides[0]);
   }
   return sequences;
-}
-
-Tensor slice_at(const Tensor& sequence, int64_t step) {
-  const int rank = sequence.rank();
-  return sequence.view(sequence.shape().slice(1, rank), sequence.strides().slice(1, rank),
-                       sequence.size() == 0 ? 0 : step * sequence.strides()[0]);
 }
 
 Tensor zero_slice(const Tensor& sequence) {
