@@ -186,6 +186,12 @@ nb::tuple infer_scan(Arg rule, Arg states, Arg inputs, Arg input_axes, Arg input
   return nb::make_tuple(all_to_plain(result.states), all_to_plain(result.outputs));
 }
 
+/// The tracer passes keyfold's own names, which need no call back into Python.
+DType to_kind(Arg dtype) {
+  return nb::isinstance<nb::str>(dtype) ? parse_dtype(nb::cast<std::string_view>(dtype))
+                                        : to_dtype(dtype);
+}
+
 void bind_program(nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def("serialize",
@@ -204,7 +210,7 @@ void bind_program(nb::module_& module) {
                                       {"input", &Builder::input},
                                       {"capture", &Builder::capture}}) {
     builder.def(role, [declare = declare](Builder& self, Arg dtype) {
-      return to_plain((self.*declare)(to_dtype(dtype)));
+      return to_plain((self.*declare)(to_kind(dtype)));
     });
   }
   builder.def(nb::init<>())
@@ -219,10 +225,8 @@ void bind_program(nb::module_& module) {
             return to_plain(self.apply(parse_op(op), all_from_plain(operands), attributes));
           },
           nb::arg(), nb::arg(), nb::arg("attributes") = nb::tuple())
-      .def("cast",
-           [](Builder& self, int value, Arg dtype) {
-             return to_plain(self.cast(from_plain(value), to_dtype(dtype)));
-           })
+      .def("cast", [](Builder& self, int value,
+                      Arg dtype) { return to_plain(self.cast(from_plain(value), to_kind(dtype))); })
       .def("dtype",
            [](const Builder& self, int value) { return name(self.dtype(from_plain(value))); })
       .def("finish", [](const Builder& self, Values new_states, Values emitted) {

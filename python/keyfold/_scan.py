@@ -49,10 +49,16 @@ def scan(
     options = (input_axes, input_reverse, output_axes, output_reverse)
     if not isinstance(body, Fused) or is_compiling():
         return route(*states, *inputs, is_loop=True).scan(body, states, inputs, *options)
-    trace = Trace(body.body, states, inputs)
-    _infer(trace.record_for_all_steps, states, inputs, options)
+    trace = traced(body.body, states, inputs, options)
     operators = route(*states, *inputs, *trace.captures, is_loop=True)
     return operators.scan(trace, states, inputs, *options)
+
+
+def traced(body: Body, states: Sequence[Array], inputs: Sequence[Array], options: Any) -> Trace:
+    """Check a call, and trace its body."""
+    trace = Trace(body, states, inputs)
+    _infer(trace.record_for_all_steps, states, inputs, options)
+    return trace
 
 
 def fuse(body: Body) -> Body:
@@ -107,5 +113,9 @@ def _describe_all(kind: str, arrays: Sequence[Any]) -> list[PlainSpec]:
 
 
 def _infer(rule: Body, states: Sequence[Any], inputs: Sequence[Any], options: Any) -> Any:
-    specs = _describe_all("state", states), _describe_all("input", inputs)
-    return _core.infer_scan(rule, *specs, *options)
+    axes = dict(enumerate(options[0] if isinstance(options[0], tuple | list) else ()))
+    sequences = [
+        describe(array, f"input {index}", axes.get(index, options[0]))
+        for index, array in enumerate(inputs)
+    ]
+    return _core.infer_scan(rule, _describe_all("state", states), sequences, *options)

@@ -161,7 +161,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     result, *limits = operands = promote(graph, (a, *bounds.values()))
     for op, limit in zip(bounds, limits, strict=True):
         result = graph.apply(op, [result, limit])
-    return graph.explain(result, "clip by " + " and ".join(bounds), *operands)
+    return graph.explain(result, "clip", *operands) if len(limits) == 2 else result
 
 
 def astype(x: Node, dtype: Any, *, copy: bool = True) -> Node:
@@ -198,6 +198,18 @@ def extreme(op: str, of_truth: bool = False) -> Callable[..., Node]:
         return _reduce(op, truth(a.graph, a) if of_truth else a, axis, keepdims)
 
     return call
+
+
+def positions(x: Node, axis: int) -> Node:
+    """Number the places along an axis, which is not negative, in a shape that broadcasts to x."""
+    count = x.known_lengths()[axis]
+    return x.graph.constant(np.arange(count).reshape(count, *[1] * (x.ndim - axis - 1)))
+
+
+def first_position(x: Any, value: Node, axis: int, keepdims: bool) -> Node:
+    """Find the first element along an axis that equals `value` or is NaN."""
+    found = where((x == value) | (x != x), positions(x, axis), x.known_lengths()[axis])
+    return _reduce("min", found, axis, keepdims)
 
 
 def matmul(a: Any, b: Any) -> Node:

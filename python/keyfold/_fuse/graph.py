@@ -1,7 +1,7 @@
 """The record of a body's operations. It feeds the native builder, and promotes no types."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ PlainShape = Sequence[int] | None
 PlainSpec = tuple[PlainShape, str]
 
 PYTHON_NUMBERS = (int, float, complex)
+_SCALARS = (*PYTHON_NUMBERS, np.generic)
 
 
 def refuse(what: str, advice: str = "rewrite it, or leave the body unfused") -> NoReturn:
@@ -26,8 +27,11 @@ def type_name(dtype: Any) -> str:
     return dtype_name(dtype, "scan", "a type")
 
 
-def describe(array: Any, argument: str) -> PlainSpec:
-    """Return an array's or a Spec's shape and type, without reading data where that is possible."""
+def describe(array: Any, argument: str, free_axis: Any = None) -> PlainSpec:
+    """Return an array's or a Spec's shape and type, without reading data where that is possible.
+
+    A framework's symbolic length is pinned to its present value, except along `free_axis`.
+    """
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
         return _core.describe(array, argument)
     if hasattr(array.dtype, "na_value"):  # One of pandas's own types.
@@ -37,7 +41,11 @@ def describe(array: Any, argument: str) -> PlainSpec:
         return _core.describe(array, argument)  # It raises the usual error.
     if array.shape is None:
         return None, dtype
-    return [-1 if length is None else int(length) for length in array.shape], dtype
+    lengths = list(array.shape)
+    is_axis = type(free_axis) is int and -len(lengths) <= free_axis < len(lengths)
+    if is_axis and not isinstance(lengths[free_axis], int):
+        lengths[free_axis] = None
+    return [-1 if length is None else int(length) for length in lengths], dtype
 
 
 class Node:
@@ -68,14 +76,16 @@ class Node:
 
 
 class Record(NamedTuple):
-    """A step of the body, for a framework to replay and differentiate."""
+    """An operation of the body."""
 
-    op: str | Callable[..., Any]
+    op: str
     """A native operation, "state", "input", "capture", "constant", or what `Graph.explain` got."""
     kind: str
-    operands: Sequence[int] = ()
+    operands: tuple[int, ...] = ()
     attributes: Any = ()
     """For a constant, its array."""
+    stands_for: int | None = None
+    """The record whose value this one has, if it only explains that value's derivative."""
 
 
 class Graph:
@@ -84,6 +94,8 @@ class Graph:
         self.context = context
         """What the stand-ins of the body's library know of the call."""
         self.records: list[Record] = []
+        self.explanations: dict[int, Record] = {}
+        """The records that the native program does not show."""
         self.captures: list[Any] = []
         self.glimpses: list[Glimpse] = []
         self._native: list[int] = []  # The builder's value for each record.
@@ -112,9 +124,9 @@ class Graph:
             if value.graph is not self:
                 refuse("a value that was traced in another scan", "use only this body's own values")
             return value if type(value) is self._node_class else self._node_class.of(value)
-        if isinstance(value, (*PYTHON_NUMBERS, np.generic)):
+        if isinstance(value, _SCALARS):
             return self.constant(np.array(value))
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return self.constant(_core.Tensor(value).to(copy=True))
         if isinstance(value, np.matrix):
             refuse("numpy.matrix, whose operators differ from an array's", "use numpy.asarray")
@@ -132,23 +144,37 @@ class Graph:
         if node.kind == kind:
             return node
         native = self.builder.cast(self._native[node.number], kind)
-        return self._add(native, node.lengths, Record("cast", kind, [node.number]))
+        return self._add(native, node.lengths, Record("cast", kind, (node.number,)))
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Sequence[int] = ()) -> Node:
-        numbers = [operand.number for operand in operands]
+        numbers = tuple([operand.number for operand in operands])
         native = self.builder.apply(op, [self._native[each] for each in numbers], attributes)
         lengths = _core.node_shape(op, [operand.lengths for operand in operands], attributes)
         return self._add(
-            native, lengths, Record(op, self.builder.dtype(native), numbers, attributes)
+            native, lengths, Record(op, self.builder.dtype(native), numbers, tuple(attributes))
         )
 
-    def explain(self, result: Node, op: str | Callable[..., Any], *operands: Node) -> Node:
+    def explain(self, result: Node, op: str, *operands: Node, attributes: Any = ()) -> Node:
         """Return `result` as one operation on `operands`, and leave the program as it is.
 
         Differentiating its parts would give another derivative than the library's at a tie.
         """
-        record = Record(op, result.kind, [operand.number for operand in operands])
+        numbers = tuple([operand.number for operand in operands])
+        record = Record(op, result.kind, numbers, tuple(attributes), result.number)
+        self.explanations[len(self.records)] = record
         return self._add(self._native[result.number], result.lengths, record)
+
+    def repeat(self, record: Record, nodes: Any) -> Node:
+        """Add another graph's constant or operation. `nodes` maps that graph's numbers to nodes."""
+        op, kind, numbers, attributes, stands_for = record
+        operands = [nodes[each] for each in numbers]
+        if stands_for is not None:
+            return self.explain(nodes[stands_for], op, *operands, attributes=attributes)
+        if op == "constant":
+            return self.constant(attributes)
+        return (
+            self.cast(operands[0], kind) if op == "cast" else self.apply(op, operands, attributes)
+        )
 
     def finish(self, new_states: Sequence[int], emitted: Sequence[int]) -> Any:
         return self.builder.finish(

@@ -40,15 +40,15 @@ def check_repeats(body: object, first: Outcome, trace_again: Callable[[], Outcom
         if states == before:
             _passed.append(summary)
             return is_certain
-    _refuse()
+    refuse_change()
 
 
 def _compare(first: Outcome, second: Outcome) -> bool:
     if first.program != second.program or any(each.is_stale() for each in second.glimpses):
-        _refuse()
+        refuse_change()
     verdicts = list(map(Glimpse.matches, first.glimpses, second.glimpses))
     if False in verdicts:
-        _refuse()
+        refuse_change()
     return None not in verdicts
 
 
@@ -60,7 +60,7 @@ def _random_states() -> list[Any]:
     return [random.getstate(), *states]
 
 
-def _refuse() -> NoReturn:
+def refuse_change() -> NoReturn:
     refuse(
         "a random draw, or another value that changes from call to call",
         "make all the steps' values before the scan, and pass them as an input",

@@ -23,13 +23,16 @@ OPERATORS = {
 }
 """Python's operators, and the ufunc of each."""
 
-_signature = functools.cache(inspect.signature)
-
 
 def mismatch(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
     """Return why the function does not take these arguments, or None if it does."""
+    return _mismatch(function, len(args), *kwargs)
+
+
+@functools.cache
+def _mismatch(function: Function, count: int, *names: str) -> str | None:
     try:
-        _signature(function).bind(*args, **kwargs)
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
     except TypeError as error:
         return str(error)
     return None

@@ -57,6 +57,7 @@ class Trace:
     """It is made anew for each scan, so a body never sees stale values of what it closes over."""
 
     program: Any
+    serialized: bytes
     graph: Graph
     results: list[int]
 
@@ -85,6 +86,7 @@ class Trace:
         results = [graph.node(value) for value in values]
         self.graph, self.results = graph, [result.number for result in results]
         self.program = graph.finish(self.results[:count], self.results[count:])
+        self.serialized = self.program.serialize()
         return [(result.lengths, result.kind) for result in results]
 
     def again(self) -> "Trace":
@@ -101,4 +103,4 @@ class Trace:
         return specs
 
     def _outcome(self) -> Outcome:
-        return Outcome(self.program.serialize(), self.graph.glimpses)
+        return Outcome(self.serialized, self.graph.glimpses)

@@ -51,3 +51,13 @@ single_level_function = _find(
 )
 register_pytree_node = _find("utils._pytree.register_pytree_node")
 sequence_key = _find("utils._pytree.SequenceKey")
+is_fake = _find("_subclasses.fake_tensor.is_fake")
+DispatchMode = _find("utils._python_dispatch.TorchDispatchMode")
+is_mutating = _find("_ops.OpOverload", lambda op: op._schema.is_mutable)
+call_outlined = _find("_higher_order_ops.wrap.dynamo_bypassing_wrapper")
+pinned_value = _find("SymInt", lambda length: length.node.maybe_as_int())
+active_transforms = _find(
+    "_C._functorch.get_interpreter_stack",
+    lambda: {each.key().name for each in torch._C._functorch.get_interpreter_stack() or ()},
+)
+unwrap_if_dead = _find("_C._functorch.unwrap_if_dead")

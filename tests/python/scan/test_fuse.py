@@ -324,10 +324,9 @@ def test_numpy_bodies_replay_in_pytorch():
         z = np.stack([y.max(0), y.mean(0), (y > 0).sum(0)]) // 0.25
         return z + np.broadcast_to(y[0, :1].squeeze(), z.shape)
 
-    from keyfold.torch._ops.replay import Replay
+    def run(x):
+        return kf.scan(kf.fuse(body), [], [x])[1][0]
 
     x = np.random.default_rng(0).normal(size=(3, 5))
-    trace = kf._fuse.Trace(body, [], [x])
-    trace.record([([5], "float64")])
-    replayed = torch.stack([Replay(trace, trace.captures)(row)[0] for row in torch.from_numpy(x)])
+    replayed, _ = torch.func.jvp(run, (torch.from_numpy(x),), (torch.from_numpy(x),))
     np.testing.assert_allclose(replayed, loop(body, [], [x])[1][0])

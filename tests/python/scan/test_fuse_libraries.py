@@ -1,6 +1,7 @@
 """A fused body against the same body run by its library: values, types and derivatives."""
 
 import contextlib
+import functools
 import itertools
 import random
 import re
@@ -77,6 +78,16 @@ def assert_close(actual, expected, message):
         np.testing.assert_allclose(got, wanted, tolerance, tolerance, err_msg=message)
 
 
+def assert_close_where_finite(actual, expected, message):
+    """At a pole, PyTorch's own formulas for one function give either inf or NaN."""
+    pairs = list(zip(actual, expected, strict=True))
+    assert_close(
+        [got.where(wanted.isfinite(), False) for got, wanted in pairs],
+        [wanted.where(wanted.isfinite(), False) for _, wanted in pairs],
+        message,
+    )
+
+
 def check_values(forms, type_pairs, convert, stack):
     for form in forms:
         is_compared = False
@@ -148,16 +159,58 @@ def test_pytorchs_derivatives():
             expected = derivatives(by_hand(body, inputs, torch.stack), sources)
         except (TypeError, RuntimeError):
             continue
-        actual = derivatives(fused(body, inputs), sources)
-        # At a pole, PyTorch's own formulas for one function give either inf or NaN.
-        pairs = list(zip(actual, expected, strict=True))
-        assert_close(
-            [got.where(wanted.isfinite(), 0) for got, wanted in pairs],
-            [wanted.where(wanted.isfinite(), 0) for _, wanted in pairs],
-            form,
-        )
+        assert_close_where_finite(derivatives(fused(body, inputs), sources), expected, form)
         compared += 1
     assert compared > 0.8 * len(TORCH_FORMS)
+
+
+def runnable_forms():
+    """Yield each form with its arrays, a fused run and PyTorch's own."""
+    for form in TORCH_FORMS:
+        sources = tuple(arguments(form, "float64", "float64", as_tensor, is_special=False))
+
+        def own(*given, form=form):
+            return by_hand(body_of(form, given[3]), given[:3], torch.stack)
+
+        if "np." not in form:
+            with contextlib.suppress(TypeError, RuntimeError):
+                own(*sources)
+                yield form, sources, lambda *x, form=form: fused(body_of(form, x[3]), x[:3]), own
+
+
+def values_and_slopes(run, *given):
+    def floats(*given):
+        return [given[0], *[each for each in run(*given) if each.is_floating_point()]]
+
+    ends, pull_back = torch.func.vjp(floats, *given)
+    return (*run(*given), *pull_back(ends))
+
+
+def test_vmap_gives_the_bits_of_separate_calls():
+    for form, sources, run, _ in runnable_forms():
+        axes = (0, *random.Random(form).choices([0, -1, None], k=3))
+        others = [x if axis is None else 1 - x for x, axis in zip(sources, axes, strict=True)]
+        pairs = zip(sources, others, axes, strict=True)
+        stacked = [x if axis is None else torch.stack([x, y], axis) for x, y, axis in pairs]
+        member = functools.partial(values_and_slopes, run)
+        expected = tuple(map(torch.stack, zip(member(*sources), member(*others), strict=True)))
+        found = torch.func.vmap(member, axes)(*stacked)
+        torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True, msg=form)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_forward_mode():
+    compared = 0
+    for form, sources, run, own in runnable_forms():
+        tangents = tuple(each + 3 for each in sources)
+        try:
+            expected = torch.func.jvp(own, sources, tangents)
+        except RuntimeError:
+            continue
+        for pair in zip(torch.func.jvp(run, sources, tangents), expected, strict=True):
+            assert_close_where_finite(*pair, form)
+        compared += 1
+    assert compared > 0.7 * len(TORCH_FORMS)
 
 
 def test_every_supported_name_is_compared():

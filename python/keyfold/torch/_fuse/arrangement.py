@@ -139,7 +139,7 @@ def full_like(input: Node, fill_value: Any, dtype: Any = None, *, device: Any = 
 
 
 def detach(input: Node) -> Node:
-    return input.graph.explain(input, torch.detach, input)
+    return input.graph.explain(input, "detach", input)
 
 
 def _filled_like(value: int) -> Function:

@@ -1,10 +1,6 @@
 """PyTorch's elementwise functions on nodes, with its names for their arguments."""
 
-import functools
 from typing import Any
-
-import torch
-from torch.nn import functional
 
 from ..._fuse import arithmetic
 from ..._fuse.arithmetic import COMPARISONS, UFUNCS
@@ -62,9 +58,7 @@ def divide(input: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
         return _scale("divide", input, other, is_inexact=True)
     if rounding_mode != "floor":
         refuse(f"div with rounding_mode={rounding_mode!r}")
-    result = _scale("floor_divide", input, other)
-    floored = functools.partial(torch.div, rounding_mode="floor")
-    return result.graph.explain(result, floored, *promote((input, other)))
+    return _scale("floor_divide", input, other)
 
 
 def power(input: Any, exponent: Any) -> Any:
@@ -78,14 +72,16 @@ def power(input: Any, exponent: Any) -> Any:
     result = base.graph.cast(
         arithmetic.power(base, number if is_plain else cast_exponent), base.kind
     )
-    return base.graph.explain(result, lambda x: x**number, base)
+    if "float" not in base.kind:
+        return result
+    return base.graph.explain(result, "raise to", base, attributes=[float(number)])
 
 
 def sign(input: Any) -> Any:
     (x,) = promote([input])
     if x.kind == "bool":
         return x
-    return x.graph.explain(arithmetic.where(x == x, arithmetic.sign(x), 0), torch.sign, x)
+    return x.graph.explain(arithmetic.where(x == x, arithmetic.sign(x), 0), "sign", x)
 
 
 def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
@@ -96,7 +92,8 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
     x = cast(graph, input, kind)
     bounds = [as_number(min), as_number(max)]
     if all(bound is None or type(bound) in NUMBERS for bound in bounds):
-        return graph.explain(arithmetic.clip(x, *bounds), lambda x: x.clamp(*bounds), x)
+        limits = [each if each is None else float(each) for each in bounds]
+        return graph.explain(arithmetic.clip(x, *bounds), "clamp", x, attributes=limits)
     return arithmetic.clip(
         x, *[each if each is None else cast(graph, each, kind) for each in bounds]
     )
@@ -123,12 +120,12 @@ def sigmoid(input: Any) -> Any:
 
 
 def relu(input: Any) -> Any:
-    return input.graph.explain(UFUNCS["maximum"](input, 0), torch.relu, input)
+    return input.graph.explain(UFUNCS["maximum"](input, 0), "relu", input)
 
 
 def silu(input: Any) -> Any:
     (x,) = promote([input], is_inexact=True)
-    return x.graph.explain(x * sigmoid(x), functional.silu, x)
+    return x.graph.explain(x * sigmoid(x), "silu", x)
 
 
 def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
@@ -137,7 +134,7 @@ def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     scaled = x if beta == 1 else x * beta
     smooth = arithmetic.logaddexp(scaled, 0)
     result = arithmetic.where(scaled > threshold, x, smooth if beta == 1 else smooth / beta)
-    return x.graph.explain(result, lambda x: functional.softplus(x, beta, threshold), x)
+    return x.graph.explain(result, "softplus", x, attributes=(beta, threshold))
 
 
 def dropout(input: Any, p: float = 0.5, training: bool = True) -> Any:

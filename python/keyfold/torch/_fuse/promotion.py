@@ -12,6 +12,7 @@ from ..._fuse.graph import Graph, Node, graph_of, type_name
 from ..._fuse.value import Value
 
 NUMBERS = (bool, int, float, complex)
+_NUMPYS = (Value, np.ndarray, list, tuple)
 _WIDE_UNSIGNED = ("uint16", "uint32", "uint64")
 
 
@@ -24,22 +25,24 @@ def as_number(value: Any) -> Any:
 
 def follows_numpy(values: Sequence[Any]) -> bool:
     """Tell whether PyTorch would leave an operation on these to NumPy, or has no rule for it."""
-    if any(isinstance(each, Value | np.ndarray | list | tuple) for each in values):
-        return True
-    kinds = {each.kind for each in values if isinstance(each, Node)}
-    is_integral = all(map(arithmetic.is_integral, kinds))
-    return len(kinds) > 1 and is_integral and not kinds.isdisjoint(_WIDE_UNSIGNED)
+    kinds = set()
+    for value in values:
+        if isinstance(value, _NUMPYS):
+            return True
+        if isinstance(value, Node):
+            kinds.add(value.kind)
+    is_mixed = len(kinds) > 1 and not kinds.isdisjoint(_WIDE_UNSIGNED)
+    return is_mixed and all(map(arithmetic.is_integral, kinds))
 
 
 def _category(dtype: torch.dtype) -> int:
     return 3 if dtype.is_complex else 2 if dtype.is_floating_point else int(dtype != torch.bool)
 
 
-def _number_type(number: Any) -> torch.dtype:
-    default = torch.get_default_dtype()
-    if isinstance(number, complex):
+def _number_type(number: type, default: torch.dtype) -> torch.dtype:
+    if number is complex:
         return torch.promote_types(default, torch.complex64)
-    return {bool: torch.bool, int: torch.int64, float: default}[type(number)]
+    return {bool: torch.bool, int: torch.int64, float: default}[number]
 
 
 def _yield_to(strong: torch.dtype, weak: torch.dtype) -> torch.dtype:
@@ -52,18 +55,27 @@ def _yield_to(strong: torch.dtype, weak: torch.dtype) -> torch.dtype:
 def result_kind(values: Sequence[Any], is_inexact: bool = False) -> str:
     """Tensors with axes come before those without, and those before numbers."""
     graph = graph_of(*values)
+    operands: list[Any] = []
+    for value in map(as_number, values):
+        node = None if type(value) in NUMBERS else graph.node(value)
+        operands.append(type(value) if node is None else (node.kind, node.ndim > 0))
+    return _result_kind(torch.get_default_dtype(), is_inexact, *operands)
+
+
+@functools.lru_cache(1024)
+def _result_kind(default: torch.dtype, is_inexact: bool, *operands: Any) -> str:
+    """Each operand is the class of a number, or a type's name and whether it has axes."""
     groups: tuple[list[torch.dtype], ...] = ([], [], [])
     numbers, without_axes, with_axes = groups
-    for value in map(as_number, values):
-        if type(value) in NUMBERS:
-            numbers.append(_number_type(value))
+    for operand in operands:
+        if operand in NUMBERS:
+            numbers.append(_number_type(operand, default))
         else:
-            node = graph.node(value)
-            (with_axes if node.ndim else without_axes).append(getattr(torch, node.kind))
+            (with_axes if operand[1] else without_axes).append(getattr(torch, operand[0]))
     types = [functools.reduce(torch.promote_types, group) for group in groups if group]
     dtype = functools.reduce(lambda weak, strong: _yield_to(strong, weak), types)
     if is_inexact and _category(dtype) < 2:
-        dtype = torch.get_default_dtype()
+        dtype = default
     return type_name(dtype)
 
 

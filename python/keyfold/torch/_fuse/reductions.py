@@ -1,5 +1,6 @@
 """PyTorch's reductions and products on nodes, with its names for their arguments."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,10 +65,8 @@ def _first_extreme(op: str) -> Function:
             found = call(x.reshape(-1), 0)
             return found.reshape((1,) * x.ndim) if keepdim else found
         axis = arrangement.from_zero(dim, x.ndim)
-        length = x.known_lengths()[axis]
-        positions = x.graph.constant(np.arange(length).reshape(-1, *[1] * (x.ndim - axis - 1)))
-        is_found = (x == arithmetic.extreme(op)(x, axis, keepdims=True)) | (x != x)
-        return np.where(is_found, positions, length).min(axis, keepdims=keepdim)
+        extreme = arithmetic.extreme(op)(x, axis, keepdims=True)
+        return arithmetic.first_position(x, extreme, axis, keepdim)
 
     return call
 
@@ -78,10 +77,11 @@ def _min_or_max(op: str) -> Function:
             return elementwise.FUNCTIONS[f"{op}imum"](input, dim if other is None else other)
         values = _extreme(op)(input, dim, keepdim)
         if dim is None:
-            return input.graph.explain(values, getattr(torch, op), input)
+            return input.graph.explain(values, f"whole {op}", input)
         if isinstance(dim, tuple | list):
             return values
-        values = input.graph.explain(values, lambda x: getattr(x, op)(dim, keepdim).values, input)
+        where = (int(keepdim), operator.index(dim))
+        values = input.graph.explain(values, f"first {op}", input, attributes=where)
         return WithIndices(values, lambda: _first_extreme(op)(input, dim, keepdim))
 
     return call
@@ -93,7 +93,7 @@ def softmax(input: Any, dim: int, dtype: Any = None) -> Any:
     axes = _axes(x, dim)
     powers = np.exp(wide - wide.max(axes, keepdims=True))
     result = (powers / powers.sum(axes, keepdims=True)).astype(x.kind)
-    return x.graph.explain(result, lambda x: x.softmax(dim), x)
+    return x.graph.explain(result, "softmax", x, attributes=axes or ())
 
 
 def _factors(*values: Any) -> list[Any]:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,9 +13,14 @@ from ..._fuse.graph import Node, graph_of, refuse
 from ..._fuse.stand_in import OPERATORS, Function, StandIn, mismatch, recast, refuse_in_place
 from ..._fuse.value import Value
 from .. import _private
-from . import arrangement, elementwise, reductions
+from . import arrangement, elementwise, layers, reductions
 
-FUNCTIONS = {**elementwise.FUNCTIONS, **reductions.FUNCTIONS, **arrangement.FUNCTIONS}
+FUNCTIONS = {
+    **elementwise.FUNCTIONS,
+    **reductions.FUNCTIONS,
+    **arrangement.FUNCTIONS,
+    **layers.FUNCTIONS,
+}
 _METHODS = {
     **FUNCTIONS,
     "where": lambda input, condition, other: elementwise.where(condition, input, other),
@@ -33,24 +38,6 @@ _IGNORED = ("memory_format", "_stacklevel")
 class _Context(NamedTuple):
     device: torch.device
     has_grad: bool
-
-
-class _UnknownGradient(torch.autograd.Function):
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(x: Tensor) -> Tensor:
-        return x.clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        pass
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> NoReturn:
-        refuse("the derivative of a torch.autograd.Function", "leave the body unfused")
-
-    jvp = backward
 
 
 def _call(name: str, is_method: bool, /, *args: Any, **kwargs: Any) -> Any:
@@ -115,9 +102,8 @@ class TorchValue(StandIn):
         context = node.graph.context
         if context is not None and context.has_grad and not torch.is_grad_enabled():
             # The forward pass of a Function is the one place that switches both modes off.
-            is_plain = _private.is_forward_grad_enabled()
-            step = torch.no_grad()(torch.clone) if is_plain else _UnknownGradient.apply
-            node = node.graph.explain(node, step, node)
+            op = "no_grad" if _private.is_forward_grad_enabled() else "opaque"
+            node = node.graph.explain(node, op, node)
         return super().of(node)
 
     @classmethod

@@ -1,15 +1,17 @@
-"""A traced body as PyTorch operations, which carry gradients where NumPy's do not."""
+"""A traced body as PyTorch operations, for the transforms that must see each of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ... import _core
 from ..._adapters import adapter_named
-from ..._fuse import Trace
+from ..._fuse.gradient import refuse_opaque
+from ..._fuse.loop import Loop
 
 
 def _slice(x: Tensor, axis: int, start: int, stop: int, step: int) -> Tensor:
@@ -42,11 +44,38 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
         return a @ b
 
 
+class _Opaque(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor) -> Tensor:
+        return x.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> NoReturn:
+        refuse_opaque()
+
+    jvp = backward
+
+
 _SPECIAL: dict[str, Callable[..., Tensor]] = {
     "matmul": _matmul,
-    "clip by maximum": lambda x, low: x.clamp(min=low),
-    "clip by minimum": lambda x, high: x.clamp(max=high),
-    "clip by maximum and minimum": torch.clamp,
+    "no_grad": torch.no_grad()(torch.clone),
+    "opaque": _Opaque.apply,
+    "raise to": torch.pow,
+    "silu": functional.silu,
+    "softplus": functional.softplus,
+    "softmax": lambda x, *axes: x.softmax(axes[0] if axes else 0),
+    "normal_cdf": torch.special.ndtr,
+    "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
+    "whole min": lambda x, *where: _reduction(torch.amin)(x, *where) if where else x.min(),
+    "whole max": lambda x, *where: _reduction(torch.amax)(x, *where) if where else x.max(),
+    "first min": lambda x, keep, axis: x.min(axis, bool(keep)).values,
+    "first max": lambda x, keep, axis: x.max(axis, bool(keep)).values,
     "divide": _divide,
     "power": torch.pow,
     "equal": torch.eq,
@@ -66,59 +95,40 @@ _SPECIAL: dict[str, Callable[..., Tensor]] = {
 """Each takes the operands and then the attributes. The other operations have PyTorch's names."""
 
 
-def _as_tensor(array: Any, device: torch.device) -> Tensor:
+def as_tensor(array: Any, device: torch.device) -> Tensor:
     if isinstance(array, Tensor):
         return array
     if isinstance(array, _core.Tensor):
         array = array.to(copy=True)
     elif isinstance(array, np.ndarray):
         array = _core.Tensor(array.astype(array.dtype.newbyteorder("="), order="C"))
-    return adapter_named("torch").adopt(array).to(device)
+    # That is how PyTorch's tracers learn of a tensor that no operation made.
+    return torch.ops.aten.lift_fresh(adapter_named("torch").adopt(array)).to(device)
 
 
 class Replay:
-    def __init__(self, trace: Trace, captures: Sequence[Any]) -> None:
-        self._records = trace.graph.records
-        self._results = trace.results
-        self._captures = captures
-        self._fixed: dict[int, Tensor] | None = None
-        needed = set(self._results)
-        for number in reversed(range(len(self._records))):
-            if number in needed:
-                needed.update(self._records[number].operands)
-        self._needed = sorted(needed)
+    """The body of a loop, given its captures."""
 
-    def _load_fixed(self, device: torch.device) -> dict[int, Tensor]:
-        captures = iter(self._captures)
-        arrays = {
-            number: next(captures) if op == "capture" else attributes
-            for number, (op, _, _, attributes) in enumerate(self._records)
-            if op in ("capture", "constant")
-        }
-        return {each: _as_tensor(arrays[each], device) for each in self._needed if each in arrays}
+    def __init__(self, loop: Loop, captures: Sequence[Tensor], device: torch.device) -> None:
+        self._loop = loop
+        self._fixed = dict(enumerate(captures, loop.num_arrays - len(captures)))
+        needed = set(loop.results)
+        self._operations: list[int] = []
+        for number in reversed(range(loop.num_arrays, len(loop.records))):
+            op, _, operands, attributes, _ = loop.records[number]
+            if number in needed and op == "constant":
+                self._fixed[number] = as_tensor(attributes, device)
+            elif number in needed:
+                self._operations.append(number)
+                needed.update(operands)
 
     def __call__(self, *arguments: Tensor) -> tuple[Tensor, ...]:
-        if self._fixed is None:
-            self._fixed = self._load_fixed(arguments[-1].device)
         values = {**dict(enumerate(arguments)), **self._fixed}
-        for number in self._needed:
-            if number in values:
-                continue
-            op, kind, operands, attributes = self._records[number]
+        for number in reversed(self._operations):
+            op, kind, operands, attributes, _ = self._loop.records[number]
             given = [values[each] for each in operands]
             if op == "cast":
                 values[number] = given[0].to(getattr(torch, kind))
             else:
-                function = op if callable(op) else _SPECIAL.get(op) or getattr(torch, op)
-                values[number] = function(*given, *attributes)
-        return tuple(values[number] for number in self._results)
-
-
-def replay_anew(trace: Trace) -> Callable[..., tuple[Tensor, ...]]:
-    """Return a step that traces the body again, so that each has its own random draws."""
-
-    def step(*arguments: Tensor) -> tuple[Tensor, ...]:
-        fresh = trace.again()
-        return Replay(fresh, fresh.captures)(*arguments)
-
-    return step
+                values[number] = (_SPECIAL.get(op) or getattr(torch, op))(*given, *attributes)
+        return tuple(values[number] for number in self._loop.results)

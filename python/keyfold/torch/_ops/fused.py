@@ -1,0 +1,242 @@
+"""A fused scan as one operation of PyTorch's, whose backward pass is fused too."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._fuse import Trace
+from ..._fuse.batching import batched
+from ..._fuse.gradient import Gradient, gradient_of
+from ..._fuse.loop import Loop, loop_of, parse
+from ..._fuse.pullbacks import Shape
+from .. import _private
+from .._watching import has_plain_data, is_recorded
+from .arguments import Arguments
+from .draws import is_repeatable
+from .replay import Replay, as_tensor
+from .unrolled import Tensors, unrolled
+
+
+def scan(
+    call: Arguments, trace: Trace, states: list[Tensor], inputs: list[Tensor], options: Any
+) -> tuple[Tensors, Tensors]:
+    def loop_and_captures(trace: Trace) -> tuple[Loop, list[Tensor]]:
+        captures = [as_tensor(each, call.device) for each in trace.captures]
+        return loop_of(trace, len(states), len(inputs), options), captures
+
+    if not is_repeatable(trace):
+        # Each step is traced anew, and so has random draws of its own.
+        def step(*arguments: Tensor) -> Tensors:
+            return Replay(*loop_and_captures(trace.again()), call.device)(*arguments)
+
+        return unrolled(call, step, states, inputs, *options)
+    loop, captures = loop_and_captures(trace)
+    results = run(loop, [*states, *inputs, *captures])
+    return results[: len(states)], results[len(states) :]
+
+
+def run(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
+    """Return the final states, then the outputs."""
+    if _private.are_transforms_active() and _has_rules_for_transforms():
+        return _TransformedScan.apply(loop, *arrays)
+    if _must_unroll(arrays):
+        states, inputs, captures = loop.split(arrays)
+        call = Arguments("scan", *inputs)
+        finals, outputs = unrolled(
+            call, Replay(loop, captures, call.device), states, inputs, *loop.options
+        )
+        return (*finals, *outputs)
+    # An exported graph keeps no Function, so there the operator's own derivative serves.
+    if is_recorded(list(arrays)) and not torch.compiler.is_exporting():
+        return _FusedScan.apply(loop, *arrays)
+    return _run_natively(loop, arrays)
+
+
+def _has_rules_for_transforms() -> bool:
+    is_eager = not torch.compiler.is_compiling() and not _private.is_in_forward_mode()
+    return is_eager and _private.active_transforms() <= {"Grad", "Vmap"}
+
+
+def _must_unroll(arrays: Sequence[Tensor]) -> bool:
+    """Tell whether something is at work that knows only PyTorch's own operations."""
+    if _private.are_transforms_active() or _private.is_in_forward_mode():
+        return True
+    if _private.is_jit_tracing() or (
+        torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+    ):
+        return True
+    return not all(
+        has_plain_data(each) or each.is_meta or _private.is_fake(each) for each in arrays
+    )
+
+
+def _run_natively(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
+    if (
+        _private.count_dispatch_modes()
+        or torch.compiler.is_compiling()
+        or not all(map(has_plain_data, arrays))
+    ):
+        return tuple(_operator(loop.text, list(arrays)))
+    return loop.run(arrays)
+
+
+def _known(length: Any, otherwise: int) -> int:
+    value = length if type(length) is int else _private.pinned_value(length)
+    return otherwise if value is None else value
+
+
+def _batch(loop: Loop, arrays: Sequence[Tensor]) -> Any:
+    """Return a step's symbolic length, of which tracing leaves at most one, or None."""
+    lengths = itertools.chain(*loop.slice_shapes([each.shape for each in arrays]))
+    return next((each for each in lengths if _known(each, -1) < 0), None)
+
+
+def _step_shapes(loop: Loop, arrays: Sequence[Tensor], symbolic: int) -> tuple[Shape, ...]:
+    shapes = loop.slice_shapes([each.shape for each in arrays])
+    return tuple([tuple([_known(n, symbolic) for n in shape]) for shape in shapes])
+
+
+def _gradient(loop: Loop, arrays: Sequence[Tensor], wanted: Sequence[bool]) -> Gradient:
+    # A symbolic length is at least 2, and which one does not change what is kept.
+    return gradient_of(loop, _step_shapes(loop, arrays, 2), tuple(wanted))
+
+
+def _pull_back(
+    gradient: Gradient, arrays: Sequence[Tensor], kept: Sequence[Tensor] | None, seeds: Any
+) -> list[Tensor | None]:
+    if _batch(gradient.loop, arrays) is None:
+        return gradient.backward(_Framework(arrays), arrays, kept, seeds)
+    # The backward loops are made for known shapes, so that has to wait until the graph runs.
+    wanted, given = list(gradient.wanted), [*(kept or ())]
+    found = iter(_backward_operator(gradient.loop.text, list(arrays), given, list(seeds), wanted))
+    return [next(found) if is_wanted else None for is_wanted in wanted]
+
+
+class _Framework:
+    run = staticmethod(run)
+
+    def __init__(self, arrays: Sequence[Tensor]) -> None:
+        self._device = arrays[0].device
+
+    def zeros(self, shape: Sequence[int], kind: str) -> Tensor:
+        return torch.zeros(shape, dtype=getattr(torch, kind), device=self._device)
+
+    def cast(self, array: Tensor, kind: str) -> Tensor:
+        dtype = getattr(torch, kind)
+        return array if array.dtype == dtype else array.to(dtype)
+
+    def conjugate(self, array: Tensor) -> Tensor:
+        return array.conj_physical() if array.is_complex() else array
+
+
+class _FusedScan(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, loop: Loop, *arrays: Tensor) -> Tensors:
+        ctx.gradient = _gradient(loop, arrays, ctx.needs_input_grad[1:])
+        results = _run_natively(ctx.gradient.forward, arrays)
+        ctx.save_for_backward(*arrays, *results[len(loop.results) :])
+        ctx.set_materialize_grads(False)
+        return results[: len(loop.results)]
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+        saved, count = ctx.saved_tensors, ctx.gradient.loop.num_arrays
+        # A higher derivative has to know how the kept values depend on the arrays.
+        kept = None if torch.is_grad_enabled() else saved[count:]
+        return None, *_pull_back(ctx.gradient, saved[:count], kept, seeds)
+
+
+class _TransformedScan(torch.autograd.Function):
+    """torch.func takes only this slower form."""
+
+    @staticmethod
+    def forward(loop: Loop, *arrays: Tensor) -> Tensors:
+        return run(loop, arrays)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.loop = inputs[0]
+        ctx.save_for_backward(*inputs[1:])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+        arrays = [_private.unwrap_if_dead(each) for each in ctx.saved_tensors]
+        gradient = _gradient(ctx.loop, arrays, ctx.needs_input_grad[1:])
+        return None, *_pull_back(gradient, arrays, None, seeds)
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, loop: Loop, *given: Tensor) -> tuple[Tensors, int]:
+        size, arrays = int(info.batch_size), list(given)
+        has_batch = [axis is not None or i < loop.num_states for i, axis in enumerate(axes[1:])]
+        for index, (array, axis) in enumerate(zip(given, axes[1:], strict=True)):
+            if axis is not None:
+                arrays[index] = array.movedim(axis, 0)
+            elif has_batch[index]:
+                arrays[index] = array.expand(size, *array.shape)
+        members = [x.shape[lead:] for x, lead in zip(arrays, has_batch, strict=True)]
+        shapes = tuple(tuple(map(int, shape)) for shape in loop.slice_shapes(members))
+        return run(batched(loop, shapes, tuple(has_batch), size), arrays), 0
+
+
+@torch.library.custom_op("keyfold::scan", mutates_args=())
+def _operator(loop: str, arrays: list[Tensor]) -> list[Tensor]:
+    return list(parse(loop).run(arrays))
+
+
+@_operator.register_fake
+def _results_without_data(text: str, arrays: list[Tensor]) -> list[Tensor]:
+    loop = parse(text)
+    states, inputs, _ = loop.split(arrays)
+    steps, *others = (x.shape[each.axis] for x, each in zip(inputs, loop.inputs, strict=True))
+    for length in others:
+        _private.check(length == steps, lambda: "scan: the inputs must have the same length")
+    results = [each.new_empty(each.shape) for each in states]
+    shapes = loop.shapes(_step_shapes(loop, arrays, -1))
+    batch = _batch(loop, arrays)
+    for number, (axis, _) in zip(loop.results[len(states) :], loop.outputs, strict=True):
+        shape = [batch if length < 0 else length for length in shapes[number]]
+        shape.insert(axis % (len(shape) + 1), steps)
+        results.append(inputs[0].new_empty(shape, dtype=getattr(torch, loop.records[number].kind)))
+    return results
+
+
+def _save(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.text, arrays = inputs
+    ctx.save_for_backward(*arrays)
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, seeds: list[Tensor | None]) -> tuple[None, list[Tensor | None]]:
+    arrays = ctx.saved_tensors
+    gradient = _gradient(parse(ctx.text), arrays, ctx.needs_input_grad[1])
+    return None, _pull_back(gradient, arrays, None, seeds)
+
+
+_operator.register_autograd(_backward, setup_context=_save)
+
+
+@torch.library.custom_op("keyfold::scan_backward", mutates_args=())
+def _backward_operator(
+    loop: str,
+    arrays: list[Tensor],
+    kept: list[Tensor],
+    seeds: list[Tensor | None],
+    wanted: list[bool],
+) -> list[Tensor]:
+    found = _pull_back(_gradient(parse(loop), arrays, wanted), arrays, kept or None, seeds)
+    return [
+        array.new_zeros(array.shape) if grad is None else grad
+        for array, grad, is_wanted in zip(arrays, found, wanted, strict=True)
+        if is_wanted
+    ]
+
+
+@_backward_operator.register_fake
+def _gradients_without_data(
+    loop: str, arrays: list[Tensor], kept: Any, seeds: Any, wanted: list[bool]
+) -> list[Tensor]:
+    return [each.new_empty(each.shape) for each in itertools.compress(arrays, wanted)]
