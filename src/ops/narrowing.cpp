@@ -198,8 +198,10 @@ void check_narrowed_initial(const Backend& backend, const Prefix& prefix, const 
     check_floats("initial", given, prefix.accumulator);
     return;
   }
-  check_integers("initial", given, prefix.out.dtype(),
-                 [&] { return given.to(Device{}).to(DType::Float64); });
+  const auto itself = [&] { return given.to(Device{}).to(DType::Float64); };
+  check_integers("initial", given, prefix.out.dtype(), itself);
+  // Sums and products may wrap on the way, but a comparison needs the true value.
+  if (is_extreme(prefix.combine)) check_integers("initial", given, prefix.accumulator, itself);
 }
 
 }  // namespace keyfold

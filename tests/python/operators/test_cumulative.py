@@ -208,6 +208,8 @@ def test_initial_keeps_its_value_or_is_refused(ops):
     assert ops.cumulative(small, "max", initial=3.5, dtype="float32").tolist() == [3.5, 3.5, 7]
     assert ops.cumulative(small, "min", initial=-(2**40), dtype="int64")[-1] == -(2**40)
     assert ops.cumsum(np.float16([-2048]), initial=np.float32(2049)).tolist() == [1]
+    with pytest.raises(ValueError, match=r"initial holds .*, which int32 cannot hold"):
+        ops.cumulative(small.astype(np.int32), "max", initial=3 * 10**9, dtype="uint32")
     for x, initial, error, text in [
         (small, 300, ValueError, "initial holds 300, which int8 cannot hold"),
         (small, 0.5, TypeError, "initial is float64 but the result is int8"),

@@ -97,7 +97,8 @@ class Recorder:
         return record
 
 
-def gradient_results(tools, dtype):
+def recorded_calls(tools, dtype):
+    """Yield each call's name, its Recorder, its result and its differentiable arguments' names."""
     for name, function, arrays in digests.differentiable_calls(dtype):
         arrays, recorder = [tools.xp.asarray(array) for array in arrays], Recorder()
         result = function(recorder, *arrays)
@@ -106,6 +107,19 @@ def gradient_results(tools, dtype):
             for array in arrays
             if array.dtype == dtype
         ]
+        yield name, recorder, result, wanted
+
+
+def tangent_results(tools, dtype):
+    for name, recorder, result, wanted in recorded_calls(tools, dtype):
+        shapes = {key: recorder.call[key].shape for key in wanted}
+        seeds = {key: tools.xp.asarray(digests.values(at, dtype, 14)) for key, at in shapes.items()}
+        call = SimpleNamespace(**recorder.call)
+        yield name, np.asarray(recorder.rule.tangent(tools, call, result, seeds))
+
+
+def gradient_results(tools, dtype):
+    for name, recorder, result, wanted in recorded_calls(tools, dtype):
         kept = recorder.rule.keep(SimpleNamespace(**recorder.call), result, set(wanted))
         seed = tools.xp.asarray(digests.values(result.shape, dtype, 13))
         gradients = recorder.rule.backward(tools, SimpleNamespace(**kept), seed, set(wanted))
@@ -117,6 +131,12 @@ def gradient_results(tools, dtype):
 @pytest.mark.parametrize("dtype", [*FLOATS, *COMPLEXES], ids=str)
 def test_gradients_have_the_recorded_bits(tools, dtype):
     digests.assert_recorded(f"gradient-{dtype}", gradient_results(tools, dtype))
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+@pytest.mark.parametrize("dtype", digests.TANGENT_TYPES, ids=str)
+def test_tangents_have_the_recorded_bits(tools, dtype):
+    digests.assert_recorded(f"tangent-{dtype}", tangent_results(tools, dtype))
 
 
 def test_every_reduction_that_needs_a_formula_has_one():

@@ -40,3 +40,10 @@ def test_large_results_with_each_strategy(force_strategy, strategy):
 def test_gradients(dtype):
     pytest.importorskip("torch")
     digests.assert_recorded(f"gradient-{dtype}", digests.gradient_results(dtype))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+@pytest.mark.parametrize("dtype", digests.TANGENT_TYPES, ids=str)
+def test_tangents(dtype):
+    pytest.importorskip("torch")
+    digests.assert_recorded(f"tangent-{dtype}", digests.tangent_results(dtype))

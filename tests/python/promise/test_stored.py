@@ -36,6 +36,14 @@ def test_plans(kind):
     assert offsets.offsets.tolist() == [0, 2, 2, 5]
 
 
+def test_a_checkpoint_of_plans():
+    stored = pytest.importorskip("torch").load(DATA / "plans_version_2.pt")
+    assert [library_of(plan.counts) for plan in stored] == ["numpy", "torch"]
+    for plan in stored:
+        assert (plan.num_segments, plan.order.tolist()) == (3, [2, 0, 3, 1])
+        assert kf.segment_reduce([1.0, 2, 4], plan).tolist() == [2, 4, 0]
+
+
 def test_sparse_tensors(kind):
     stored = load(kind)
     for name in ("COO", "CSR", "SelectedRows"):

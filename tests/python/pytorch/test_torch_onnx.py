@@ -66,6 +66,14 @@ def test_standard_nodes_for_any_size():
     torch.testing.assert_close(results, everything(*given))
 
 
+def test_a_plan_as_an_input():
+    model = Model(lambda x, plan, _rows: kf.segment_reduce(x, plan, reduce="mean")).eval()
+    x, ids, rows = arguments(6, 9)
+    plans = [kf.Plan(each, 4, rows=rows, invalid="drop") for each in (ids, ids.flip(0))]
+    program = torch.onnx.export(model, (x, plans[0], rows), verbose=False)
+    torch.testing.assert_close(program(x, plans[1], rows)[0], model(x, plans[1], rows))
+
+
 def test_what_has_no_standard_form_is_named():
     model = Model(lambda x, _ids, _rows: kf.cumsum(x, decay=x)).eval()
     with pytest.raises(torch.onnx.OnnxExporterError, match=r"keyfold\.cumulative"):

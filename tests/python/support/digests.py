@@ -12,6 +12,7 @@ import keyfold as kf
 from reference import COMPLEXES, DTYPES, FLOATS, INTEGERS, canonical_bits
 
 N, WIDTH, SEGMENTS = 1500, 5, 12
+TANGENT_TYPES = [np.dtype(name) for name in ("float16", "float32", "complex64")]
 
 
 def scrambled(count, salt):
@@ -180,18 +181,34 @@ def differentiable_calls(dtype):
     yield "initial-decay", started("sum"), (x, data[0], runs, weights[:, None])
 
 
+def as_tensor(array):
+    import torch
+
+    return torch.from_dlpack(kf.Tensor(array).to(copy=True))
+
+
+def tangent_results(dtype):
+    """The result's tangent when all differentiable inputs have one, through PyTorch."""
+    from torch.autograd import forward_ad
+
+    def as_dual(array):
+        return forward_ad.make_dual(as_tensor(array), as_tensor(values(array.shape, dtype, 14)))
+
+    for name, function, arrays in differentiable_calls(dtype):
+        with forward_ad.dual_level():
+            tensors = [as_dual(each) if each.dtype == dtype else as_tensor(each) for each in arrays]
+            tangent = forward_ad.unpack_dual(function(kf, *tensors)).tangent
+        yield name, kf.Tensor(tangent).numpy()
+
+
 def gradient_results(dtype):
     """The gradient of each differentiable input, through PyTorch."""
     import torch
 
-    def as_tensor(array):
-        tensor = torch.from_dlpack(kf.Tensor(array).to(copy=True))
-        return tensor.requires_grad_(array.dtype == dtype)
-
     for name, function, arrays in differentiable_calls(dtype):
-        tensors = [as_tensor(array) for array in arrays]
+        tensors = [as_tensor(array).requires_grad_(array.dtype == dtype) for array in arrays]
         result = function(kf, *tensors)
-        seed = as_tensor(values(result.shape, dtype, 13)).detach()
+        seed = as_tensor(values(result.shape, dtype, 13))
         inputs = [tensor for tensor in tensors if tensor.requires_grad]
         for index, gradient in enumerate(torch.autograd.grad(result, inputs, seed)):
             yield f"{name}-{index}", kf.Tensor(gradient).numpy()
@@ -212,4 +229,5 @@ if __name__ == "__main__":
     groups = {str(dtype): small_results(kf, dtype) for dtype in DTYPES}
     groups["large"] = large_results(kf)
     groups |= {f"gradient-{dtype}": gradient_results(dtype) for dtype in [*FLOATS, *COMPLEXES]}
+    groups |= {f"tangent-{dtype}": tangent_results(dtype) for dtype in TANGENT_TYPES}
     print("\n".join(line for group, results in groups.items() for line in lines(group, results)))

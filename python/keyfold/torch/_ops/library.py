@@ -30,9 +30,10 @@ class Operator:
         parameters = _private.get_schema(f"keyfold::{self.name}", "").arguments
         self.names = [each.name for each in parameters]
         self._defaults = tuple(each.default_value for each in parameters)
-        self.fake = lambda *arguments: fake(*self._completed(arguments))
+        self._has_defaults = any(each.has_default_value() for each in parameters)
+        self.fake = self._with_defaults(fake)
         self._kernel = self._recorded = kernel
-        self._register(lambda _keys, *arguments: kernel(*arguments), "CompositeExplicitAutograd")
+        _LIBRARY.impl(self.name, self._with_defaults(kernel), "CompositeExplicitAutograd")
         torch.library.register_fake(self.registered, self.fake, lib=_LIBRARY)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -47,7 +48,7 @@ class Operator:
     def differentiate(self, rule: Rule, tools: Toolkit) -> None:
         node = Node(self.name, self.names, rule, tools)
         self._recorded = node.around(self._kernel)
-        self._register(node.autograd_kernel(self.registered), "Autograd")
+        self._register_autograd(node.autograd_kernel(self.registered))
 
     def decompose(self, steps: Function) -> None:
         """Let autograd and vmap follow `steps`, which give the kernel's result from other calls."""
@@ -59,8 +60,8 @@ class Operator:
             return run_below_autograd(self.registered, keys, *arguments)
 
         self._recorded = steps
-        self._register(autograd_kernel, "Autograd")
-        self._register(lambda _keys, *arguments: steps(*arguments), "FuncTorchBatched")
+        self._register_autograd(autograd_kernel)
+        _LIBRARY.impl(self.name, self._with_defaults(steps), "FuncTorchBatched")
 
     def vectorize(self, rule: Function) -> None:
         """Attach rule(size, axes, arguments), which returns the result and its batch axis."""
@@ -71,11 +72,18 @@ class Operator:
 
         torch.library.register_vmap(self.registered, run, lib=_LIBRARY)
 
-    def _register(self, kernel: Function, key: str) -> None:
+    def _register_autograd(self, kernel: Function) -> None:
         def run(keys: Any, *arguments: Any) -> Any:
             return kernel(keys, *self._completed(arguments))
 
-        _LIBRARY.impl(self.name, run, key, with_keyset=True)
+        _LIBRARY.impl(
+            self.name, run if self._has_defaults else kernel, "Autograd", with_keyset=True
+        )
+
+    def _with_defaults(self, function: Function) -> Function:
+        if not self._has_defaults:
+            return function
+        return lambda *arguments: function(*self._completed(arguments))
 
     def _completed(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """The dispatcher leaves out last arguments that have their default values."""
