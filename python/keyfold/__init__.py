@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from . import _adapters, _core, infer
+from . import _adapters, _core, _plan, infer
 from ._count import bincount, int_bincount
 from ._cumulative import cumsum, cumulative
 from ._plan import Plan
@@ -68,4 +68,4 @@ def __getattr__(name: str) -> _ModuleType:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-_adapters.register_with_frameworks()
+_adapters.register_with_frameworks(_plan.restore)

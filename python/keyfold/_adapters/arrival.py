@@ -2,18 +2,26 @@
 
 import importlib.util
 import sys
+import warnings
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 
-def when_imported(name: str, action: Callable[[], object]) -> None:
-    """Run `action` now if that module is loaded, and otherwise at the end of its import."""
+def when_imported(name: str, action: Callable[[Any], object]) -> None:
+    """Run action(module) now if that module is loaded, and otherwise at the end of its import."""
+
+    def act() -> None:
+        try:
+            action(sys.modules[name])
+        except Exception as error:  # This must not break the import of either library.
+            warnings.warn(f"keyfold cannot register with {name}: {error!r}", stacklevel=2)
+
     if sys.modules.get(name) is not None:
-        action()
+        act()
     else:
-        sys.meta_path.insert(0, _Watcher(name, action))
+        sys.meta_path.insert(0, _Watcher(name, act))
 
 
 class _Watcher:

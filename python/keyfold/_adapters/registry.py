@@ -4,7 +4,7 @@ Dynamo traces these functions. It follows an import statement, but neither impor
 """
 
 import sys
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 from numpy import ndarray
@@ -70,16 +70,12 @@ def loaded_adapters() -> list[Adapter]:
     return [adapter_named(module) for module in _FRAMEWORKS if sys.modules.get(module) is not None]
 
 
-def register_with_frameworks() -> None:
-    """PyTorch must know keyfold's operators and Plan before it opens a file that holds them."""
-
-    def register() -> None:
-        try:
-            _torch().register()
-        except Exception as error:  # This must not break the import of either library.
-            warnings.warn(f"keyfold cannot register with this PyTorch: {error!r}", stacklevel=2)
-
-    when_imported("torch", register)
+def register_with_frameworks(restore_plan: Callable[..., Any]) -> None:
+    """PyTorch may open a file that holds a Plan or keyfold's operators before keyfold is called."""
+    # No adapter loads here: it may be the one that is importing PyTorch.
+    when_imported("torch", lambda torch: torch.serialization.add_safe_globals([restore_plan]))
+    # PyTorch imports this when it first compiles, exports or loads a program.
+    when_imported("torch._dynamo", lambda _module: _torch().register())
 
 
 def is_compiling() -> bool:

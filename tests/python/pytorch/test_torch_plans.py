@@ -192,10 +192,11 @@ def test_importing_keyfold_is_enough_to_open_its_files(tmp_path, imports):
     torch.save((*inputs, Attend()(x, scores, plan)), tmp_path / "inputs.pt")
     code = f"{imports}; *inputs, expected = torch.load('inputs.pt')"
     code += "; assert type(torch.__loader__).__name__ == 'SourceFileLoader'"
-    if imports == "import torch, keyfold":
+    if imports == "import keyfold.torch, torch":
         torch.export.save(torch.export.export(Attend(), inputs), tmp_path / "attend.pt2")
-        code += "; assert torch.export.load('attend.pt2').module()(*inputs).equal(expected)"
+        code = f"{imports}; program = torch.export.load('attend.pt2').module(); {code}"
+        code += "; assert program(*inputs).equal(expected)"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "keyfold" not in done.stderr, done.stderr

@@ -1,4 +1,4 @@
-"""A Plan as a container of tensors, which torch.export, torch.func and torch.load then take.
+"""A Plan as a container of tensors, which torch.export and torch.func then take.
 
 Its leaves are its keys, a tensor without elements whose length is the number of segments, and, if
 it has rows, the two tensors of `products`.
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..._adapters import adapter_named
-from ..._plan import Plan, restore
+from ..._plan import Plan
 from .. import _private
 from .._watching import has_plain_data
 from . import plans, products
@@ -55,4 +55,3 @@ _private.register_pytree_node(
     serialized_type_name="keyfold.Plan",
     flatten_with_keys_fn=_flatten_with_keys,
 )
-torch.serialization.add_safe_globals([restore])
