@@ -277,6 +277,11 @@ def test_sums_follow_the_promised_order():
         ),
         (lambda x, out: ts.scatter(x, torch.tensor([[0, 0, 0], [0, -1, 0]])), IndexError, "is -1"),
         (lambda x, out: ts.scatter(x, torch.tensor([0, 1])), ValueError, "must broadcast"),
+        (
+            lambda x, out: ts.scatter(x[:, :0], x[:, :0].long(), dim_size=-1),
+            ValueError,
+            "0 or more",
+        ),
         (lambda x, out: ts.scatter(x, x[0]), TypeError, "index is torch.float32"),
         (lambda x, out: ts.scatter(x, x[0].long(), 2), IndexError, "dim is 2"),
         (lambda x, out: ts.scatter(x, x[0].long(), reduce="any"), ValueError, "reduce is 'any'"),

@@ -57,7 +57,7 @@ def implied_size(where: str, index: Tensor, past: int, argument: str | None) -> 
 
 def _check_range(where: str, index: Tensor, size: int) -> None:
     low, high = extremes(index)
-    if low < 0 or high >= size:
+    if low < 0 or high >= max(size, 0):
         position = ((index < 0) | (index >= size)).nonzero()[0].tolist()
         value = int(index[tuple(position)])
         raise IndexError(f"{where}: index{position} is {value}; it must lie in [0, {size})")
