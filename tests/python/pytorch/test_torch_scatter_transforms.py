@@ -17,9 +17,7 @@ from torch_scatter_forms import (  # noqa: E402
     with_gradients,
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "error:There is a performance drop.*for (aten|keyfold_scatter)"
-)
+pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
 
 
 def stacked(items, axis=0):
@@ -51,7 +49,7 @@ def test_vmap_is_a_loop(name, axes):
 
 
 @pytest.mark.parametrize("name", sampled())
-@pytest.mark.parametrize("transform", [torch.func.jacrev])
+@pytest.mark.parametrize("transform", [torch.func.jacrev, torch.func.jacfwd])
 def test_jacobians(name, transform):
     model, given = Model(name), inputs(5, 3, torch.float64)
 
@@ -60,6 +58,21 @@ def test_jacobians(name, transform):
 
     expected = torch.autograd.functional.jacobian(function, given[:2])
     torch.testing.assert_close(transform(function, (0, 1))(*given[:2]), expected)
+
+
+def test_hessian_and_functionalize():
+    model, given = (
+        Model("segment_max_csr-batched-out", "scatter_mul-full-out"),
+        inputs(5, 3, torch.float64),
+    )
+
+    def loss(src):
+        maxima, _, products = model(src, *given[1:])
+        return (maxima * products).sum()
+
+    expected = torch.autograd.functional.hessian(loss, given.src)
+    torch.testing.assert_close(torch.func.hessian(loss)(given.src), expected)
+    assert_same(torch.func.functionalize(model)(*given), model(*given))
 
 
 def test_a_tie_gives_its_gradient_to_the_first_inside_other_transforms():

@@ -19,7 +19,7 @@ class Inputs(NamedTuple):
 
 
 def inputs(positions=11, segments=5, dtype=torch.float32, seed=0):
-    """There are ties, segment 1 is empty, and the pointers leave out both ends."""
+    """There are ties, segment 1 is empty, and the pointers leave out the last position."""
     torch.manual_seed(seed)
     choices = torch.randn(7) * 3
     src, table = (choices[torch.randint(7, (2, n, 3))].to(dtype) for n in (positions, segments))
