@@ -131,6 +131,19 @@ def test_a_float32_forward_pass_has_the_bits_of_eager_mode():
         torch.testing.assert_close(got, each, rtol=0, atol=1e-4 * each.abs().max().item())
 
 
+def test_a_convolution_keeps_its_bits_and_interpolation_its_gradient():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Conv2d(8, 8, 3), torch.nn.GroupNorm(2, 8))
+    images = torch.randn(2, 8, 9, 9)
+
+    def enlarge(images):
+        return F.interpolate(images, scale_factor=2, mode="bilinear")
+
+    with switched_on():
+        assert torch.equal(torch.compile(model)(images), model(images))
+        torch.testing.assert_close(step(torch.compile(enlarge), images), step(enlarge, images))
+
+
 def test_unchanged_geometric_layers_with_dynamic_shapes():
     vars(torch.jit).setdefault("script", lambda definition: definition)
     geometric = pytest.importorskip("torch_geometric.nn")

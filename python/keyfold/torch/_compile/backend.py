@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from torch.fx import Graph
+from torch.fx import Graph, GraphModule
 
 from ... import _core
 from . import eager_kernels, fusion, inductor
@@ -43,8 +43,9 @@ def compile_graph(
 
     # The backward pass is compiled later, and its key in the cache must name the pass too.
     @inductor.with_last_joint_pass(_Rewrite())
-    def compile_part(*parts: Any, **settings: Any) -> Any:
-        return inner_compile(*parts, **{**settings, "get_decomp_fn": get_decomp_fn})
+    def compile_part(part: GraphModule, *rest: Any, **settings: Any) -> Any:
+        with inductor.with_eager_layouts(part.graph):
+            return inner_compile(part, *rest, **{**settings, "get_decomp_fn": get_decomp_fn})
 
     decompositions = functools.partial(eager_kernels.sparing, get_decomp_fn)
     is_logged = _log.isEnabledFor(logging.INFO)

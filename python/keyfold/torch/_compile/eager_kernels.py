@@ -91,4 +91,6 @@ def choose(graph: Graph) -> None:
             "add"
         ]:
             inductor.retarget(node, operators.mm, *node.args)
+        if name_of(node.target) == "_unsafe_index_put":  # Its form in place has no eager kernel.
+            node.target = torch.ops.aten.index_put.default
         inductor.run_eagerly(node)

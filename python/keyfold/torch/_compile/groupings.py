@@ -46,7 +46,7 @@ class Index:
 
 # The most recently used is last. Each goes with the memory that it was copied from.
 _recent: dict[object, tuple[Index, weakref.ref[Any]]] = {}
-atexit.register(_recent.clear)
+forget = atexit.register(_recent.clear)
 
 
 def _remembered(values: Tensor) -> Index:

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from . import groupings
+
 _INDUCTOR, _ENTRY = "torch._inductor.compile_fx", "_compile_fx_main"
 
 is_on = False
@@ -27,6 +29,7 @@ def turn_on() -> None:
 def turn_off() -> None:
     global is_on
     is_on = False
+    groupings.forget()
 
 
 @functools.cache

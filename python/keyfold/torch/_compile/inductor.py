@@ -1,6 +1,5 @@
 """Every private name of Dynamo's and Inductor's that keyfold uses."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,7 @@ from torch._guards import TracingContext
 from torch._inductor import config, lowering
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_custom_graph_passes
 from torch._inductor.virtualized import V
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 __all__ = ["CustomGraphPass"]
 
@@ -51,9 +50,7 @@ def with_last_joint_pass(graph_pass: Any) -> Any:
 
 def tracing_again(wanted: bool) -> Any:
     """Return a context in which passes run even if their result is in the cache."""
-    return (
-        autograd_config.patch(enable_autograd_cache=False) if wanted else contextlib.nullcontext()
-    )
+    return autograd_config.patch({"enable_autograd_cache": False} if wanted else {})
 
 
 def is_tracing_backward() -> bool:
@@ -87,7 +84,17 @@ def run_eagerly(node: Node) -> None:
         lowering.add_layout_constraint(node.target, _eager_strides)
 
 
+def with_eager_layouts(graph: Graph) -> Any:
+    """Return a context in which a convolution that runs eagerly does not get its channels last."""
+    convolutions = graph.find_nodes(op="call_function", target=torch.ops.aten.convolution.default)
+    return config.patch({"layout_optimization": False} if any(map(_is_eager, convolutions)) else {})
+
+
+def _is_eager(node: Node) -> bool:
+    return bool(node.meta.get("custom", {}).get(_EAGER))
+
+
 def _eager_strides(node: Node, *args: Any, **kwargs: Any) -> Any:
-    if node.meta.get("custom", {}).get(_EAGER):
+    if _is_eager(node):
         return lowering.constrain_to_fx_strides(node, *args, **kwargs)
     return args, kwargs
