@@ -1,48 +1,51 @@
-"""Train an unchanged PyTorch Geometric model twice, without keyfold and then with it.
+"""Train an unchanged mixture of experts twice, without keyfold and then with it.
 
-The model predicts the friendships in Zachary's karate club (W. W. Zachary, 1977), which PyTorch
-Geometric ships. Its decoder reads `z[pairs]`, and PyTorch adds up that gradient with atomics, so on
-a GPU or on several threads the weights differ from run to run.
+The model is a small Mixtral from the transformers package, with random weights. It learns the bytes
+of this file. Each token goes to four experts, and PyTorch adds up their gradients with atomics, so
+on a GPU or on several threads the weights differ from run to run.
 """
 
 import hashlib
+from pathlib import Path
 
 import torch
+from transformers import MixtralConfig, MixtralForCausalLM
 
 import keyfold.torch
 
-# PyTorch 2.16 has no torch.jit.script, which PyTorch Geometric 2.8 calls on import.
-vars(torch.jit).setdefault("script", lambda definition: definition)
-
-from torch_geometric.datasets import KarateClub  # noqa: E402
-from torch_geometric.nn.models import GAE, GCN  # noqa: E402
-
-EPOCHS = 60
-SAMPLED_PAIRS = 12000
+STEPS, BATCH, LENGTH = 20, 8, 128
+CONFIG = MixtralConfig(
+    vocab_size=256,
+    hidden_size=64,
+    intermediate_size=64,
+    num_hidden_layers=2,
+    num_attention_heads=4,
+    num_key_value_heads=4,
+    num_local_experts=8,
+    num_experts_per_tok=4,
+)
 
 
 def train(device: str) -> tuple[str, float]:
-    """Return a digest of the trained weights, and the area under the ROC curve."""
+    """Return a digest of the trained weights, and the last loss."""
     torch.manual_seed(0)
-    graph = KarateClub()[0].to(device)
-    model = GAE(GCN(graph.num_features, 32, num_layers=2, out_channels=16)).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in range(EPOCHS):
+    windows = torch.tensor(list(Path(__file__).read_bytes())).unfold(0, LENGTH, 1)
+    model = MixtralForCausalLM(CONFIG).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+    for _ in range(STEPS):
+        tokens = windows[torch.randint(len(windows), (BATCH,))].to(device)
         optimizer.zero_grad()
-        z = model.encode(graph.x, graph.edge_index)
-        pairs = torch.randint(graph.num_nodes, (2, SAMPLED_PAIRS)).to(device)
-        model.recon_loss(z, graph.edge_index, pairs).backward()
+        loss = model(tokens, labels=tokens).loss
+        loss.backward()
         optimizer.step()
-    friends, anyone = (model.decode(z, each) for each in (graph.edge_index, pairs))
     weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach().cpu()
-    digest = hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16]
-    return digest, (friends[:, None] > anyone).float().mean().item()
+    return hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16], loss.item()
 
 
 def train_twice(label: str, device: str) -> bool:
     runs = [train(device), train(device)]
-    for digest, area in runs:
-        print(f"{label} on {device}: weights {digest}, AUC {area:.2f}")
+    for digest, loss in runs:
+        print(f"{label} on {device}: weights {digest}, loss {loss:.2f}")
     print(f"{label}: the weights {'are identical' if runs[0] == runs[1] else 'differ'}")
     return runs[0] == runs[1]
 

@@ -24,13 +24,12 @@ def run(package, *arguments):
 
 
 def test_two_trainings_give_identical_weights():
-    output = run("torch_geometric", EXAMPLES / "train_twice.py")
-    *stock, first, second = re.findall(r"weights (\w{16}), AUC ([\d.]+)", output)
+    output = run("transformers", EXAMPLES / "train_twice.py")
+    *stock, first, second = re.findall(r"weights (\w{16}), loss ([\d.]+)", output)
     assert first == second
-    assert float(first[1]) > 0.8  # Guessing gets 0.5.
-    # The control. PyTorch's threads race, but may happen to repeat themselves on a busy machine.
-    # Each node has more than a block of pairs, so only keyfold's order gives these weights.
-    assert len(stock) == 2 and first not in stock
+    assert float(first[1]) < 4  # Guessing gets 5.5.
+    # PyTorch's threads race, but may happen to take turns on a busy machine.
+    assert len(stock) == 2
 
 
 def test_torchrun_gives_equal_digests_on_one_process_and_three():
