@@ -12,6 +12,7 @@ void bind_tensor(nb::module_& module);
 void bind_reductions(nb::module_& module);
 void bind_segment(nb::module_& module);
 void bind_scatter(nb::module_& module);
+void bind_add_slices(nb::module_& module);
 void bind_count(nb::module_& module);
 void bind_cumulative(nb::module_& module);
 void bind_scan(nb::module_& module);

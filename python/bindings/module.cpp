@@ -31,6 +31,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_reductions(module);
   bind_segment(module);
   bind_scatter(module);
+  bind_add_slices(module);
   bind_count(module);
   bind_cumulative(module);
   bind_scan(module);

@@ -37,7 +37,10 @@ def enabled():
     with mock.patch.object(torch.library, "get_kernel", spied_kernel):
         kf.torch.enable()
     try:
-        with mock.patch.object(kf.torch._override.kernels, "_core", record.core):
+        with (
+            mock.patch.object(kf.torch._override.kernels, "_core", record.core),
+            mock.patch.object(kf.torch._override.shortcuts, "_core", record.core),
+        ):
             yield record
     finally:
         kf.torch.disable()
@@ -300,9 +303,26 @@ def test_put(dtype, turned):
 
 
 def test_an_expanded_column_takes_the_row_path():
-    index = torch.tensor([2, 0, 2])[:, None].expand(3, 8)
+    index = torch.tensor([2, 0, 2]).int()[:, None].expand(3, 8)
     record = assert_as_pytorch(lambda: torch.zeros(4, 8).scatter_add_(0, index, whole(3, 8)))
     assert record.core.scatter_elements.call_args.args[1].stride() == (1, 0)
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+@pytest.mark.parametrize("name", ["index_add", "index_add_", "scatter_add", "scatter_add_"])
+def test_a_small_sum_takes_the_shortcut_to_the_same_bits(name, dim):
+    def call(dtype):
+        data, values = torch.randn(3, 3, 3), torch.randn(2000, 3, 3).movedim(0, dim)
+        index = ids(3, 4000).to(dtype)[::2]
+        if name.startswith("scatter"):
+            index = index.view(-1, 1, 1).movedim(0, dim).expand_as(values)
+        return getattr(data, name)(dim, index, values)
+
+    with enabled() as record:
+        short = seeded(lambda: call(torch.int64))
+        assert not record.core.scatter_elements.called
+        assert torch.equal(short, seeded(lambda: call(torch.int32)))
+        assert record.core.scatter_elements.called
 
 
 def two_of(*values, dtype=torch.int64):

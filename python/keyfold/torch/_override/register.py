@@ -9,6 +9,9 @@ import torch
 from ..._runtime import info
 from .kernels import KERNELS
 from .operands import Declined
+from .shortcuts import SHORTCUTS
+
+Kernel = Callable[..., Any]
 
 
 def register() -> Any:
@@ -24,16 +27,19 @@ def register() -> Any:
         for device in ["CPU", "CUDA"] if info()["cuda"]["devices"] else ["CPU"]:
             for name, kernel in KERNELS.items():
                 original = torch.library.get_kernel(f"aten::{name}", device)
-                library.impl(name, _or_else(kernel, original, device), device, with_keyset=True)
+                shortcut = SHORTCUTS.get(name) if device == "CPU" else None
+                run = _or_else(shortcut, kernel, original, device)
+                library.impl(name, run, device, with_keyset=True)
     return library
 
 
-def _or_else(kernel: Callable[..., Any], original: Any, device: str) -> Callable[..., Any]:
+def _or_else(shortcut: Kernel | None, kernel: Kernel, original: Any, device: str) -> Kernel:
     def run(keys: Any, *args: Any, **kwargs: Any) -> Any:
         # Checking the indices waits for the device, which a graph capture forbids.
         if device == "CPU" or not torch.cuda.is_current_stream_capturing():
             try:
-                return kernel(*args, **kwargs)
+                result = shortcut and shortcut(*args, **kwargs)
+                return kernel(*args, **kwargs) if result is None else result
             except (Declined, IndexError, TypeError, ValueError):
                 pass  # keyfold has written nothing, and PyTorch words its own errors.
         return original.call_boxed(keys, *args, **kwargs)
