@@ -8,6 +8,11 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from functorch.compile import make_boxed_func  # noqa: E402
+from torch._ops import OpOverload  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+from torch.utils._pytree import tree_map_only  # noqa: E402
+
 import keyfold as kf  # noqa: E402
 from compiling import Graphs, step, switched_on  # noqa: E402
 from keyfold import _core  # noqa: E402
@@ -180,6 +185,32 @@ def test_an_index_out_of_range_is_an_error(name, culprit, bad):
     arguments[culprit][5] = bad
     with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
         torch.compile(FUSED[name], backend=Graphs())(*arguments)
+
+
+@pytest.mark.parametrize("name", ["attention", "torch_scatter max"])
+def test_opcheck(name):
+    calls = {}
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            calls[operator] = tree_map_only(torch.Tensor, torch.Tensor.detach, args)
+            return operator(*args, **kwargs or {})
+
+    def backend(model, inputs):
+        graphs = Graphs()
+        graphs.keep = lambda part, *_, **__: make_boxed_func(lambda *a: run_in(Recorder(), part, a))
+        return graphs(model, inputs)
+
+    def run_in(mode, part, arguments):
+        with mode:
+            return part(*arguments)
+
+    step(torch.compile(FUSED[name], backend=backend), *graph(50))
+    own = calls.keys() & {each for each in vars(operators).values() if type(each) is OpOverload}
+    assert len(own) == {"attention": 3, "torch_scatter max": 2}[name]
+    for operator in own:
+        torch.library.opcheck(operator, calls[operator])
+    torch.library.opcheck(operators.mm, (torch.ones(2, 3), torch.ones(3, 4)))
 
 
 def two_layers(x, edges):

@@ -4,14 +4,11 @@ Inductor's settings would not do. They belong to one thread, and a user's own pa
 """
 
 import functools
-import importlib.abc
-import importlib.machinery
 import sys
-import warnings
-from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from ..._adapters.arrival import when_imported
 from . import groupings
 
 _INDUCTOR, _ENTRY = "torch._inductor.compile_fx", "_compile_fx_main"
@@ -34,46 +31,24 @@ def turn_off() -> None:
 
 @functools.cache
 def _install() -> None:
-    if _INDUCTOR not in sys.modules:
-        sys.meta_path.insert(0, _ImportWatcher())
-        return
-    if _wrap(sys.modules[_INDUCTOR]):
-        from . import inductor
-
-        inductor.forget_compiled_code()  # It has no guard yet.
+    when_imported(_INDUCTOR, functools.partial(_wrap, may_have_run=_INDUCTOR in sys.modules))
 
 
-def _wrap(module: ModuleType) -> bool:
-    original = getattr(module, _ENTRY, None)
-    if original is None:
-        warnings.warn(
-            f"keyfold.torch.enable: this PyTorch has no {_INDUCTOR}.{_ENTRY}, so code from"
-            " torch.compile keeps PyTorch's own order of summation; install a newer keyfold",
-            stacklevel=1,
+def _wrap(module: ModuleType, may_have_run: bool) -> None:
+    if not hasattr(module, _ENTRY):
+        raise ImportError(
+            f"this PyTorch has no {_ENTRY}, so code from torch.compile keeps PyTorch's own order"
+            " of summation; install a newer keyfold"
         )
-        return False
+    original = getattr(module, _ENTRY)
 
     def compile_graph(*arguments: Any, **options: Any) -> Any:
         from . import backend
 
         return backend.compile_graph(original, is_on, *arguments, **options)
 
+    if may_have_run:
+        from . import inductor
+
+        inductor.forget_compiled_code()  # It has no guard yet.
     setattr(module, _ENTRY, compile_graph)
-    return True
-
-
-class _ImportWatcher(importlib.abc.MetaPathFinder):
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != _INDUCTOR:
-            return None
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
-        run = spec.loader.exec_module
-
-        def run_and_wrap(module: ModuleType) -> None:
-            run(module)
-            _wrap(module)
-
-        spec.loader.exec_module = run_and_wrap
-        return spec
