@@ -45,6 +45,7 @@ void bind_runtime(nb::module_& module) {
   module.def("force_strategy", force_strategy);
   module.def("last_strategy", last_strategy);
   module.def("meter", [](const nb::callable& call) { return meter([&] { call(); }); });
+  module.def("unmap_spares", unmap_spares);
   module.def("bare_read", [](const nb::list& arrays) {
     Invocation call("bare_read", arrays[0]);
     std::vector<Tensor> tensors;

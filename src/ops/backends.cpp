@@ -6,6 +6,7 @@
 #include "cpu/kernels.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/runtime/spare_pages.h"
 #include "cpu/tuning.h"
 #include "cuda/entry.h"
 #include "keyfold/runtime.h"
@@ -49,6 +50,8 @@ std::pair<double, double> meter(const std::function<void()>& call) {
   const cpu::Metered metered = cpu::meter(call);
   return {metered.work, metered.critical_path};
 }
+
+void unmap_spares() { cpu::unmap_spares(); }
 
 uint64_t bare_read(std::span<const Tensor> arrays) { return cpu::bare_read(arrays); }
 

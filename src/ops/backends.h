@@ -30,6 +30,9 @@ KEYFOLD_API std::string_view last_strategy();
 /// For benchmarks: the seconds of work in a call on the CPU, and those on its critical path.
 KEYFOLD_API std::pair<double, double> meter(const std::function<void()>& call);
 
+/// For benchmarks of memory; see cpu/runtime/spare_pages.h.
+KEYFOLD_API void unmap_spares();
+
 /// For benchmarks; see cpu/bare_reads.h.
 KEYFOLD_API uint64_t bare_read(std::span<const Tensor> arrays);
 KEYFOLD_API uint64_t bare_gather(const Tensor& matrix, const Tensor& rows);

@@ -63,3 +63,5 @@ class Case:
     """Checked and timed but not raced: a planned call, a reference loop."""
     floor: Call | None = None
     """A bare loop that only reads what the job must read."""
+    release: Call | None = None
+    """If given, peak memory is measured too. It frees whatever the calls keep between them."""

@@ -1,5 +1,8 @@
 """Checking and timing one case."""
 
+import ctypes
+import gc
+import re
 import statistics
 import time
 from pathlib import Path
@@ -7,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from . import floors
 from .case import Call, Case
 
@@ -64,6 +68,21 @@ def _processor_ticks() -> tuple[int, int]:
     return ticks[-1], sum(ticks)
 
 
+def _peak_kib() -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def peak_growth(call: Call) -> int:
+    """Return the bytes that the call adds to the process at its peak, with none free to reuse."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    _core.unmap_spares()
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the earlier peak.
+    before = _peak_kib()
+    call()
+    return (_peak_kib() - before) << 10
+
+
 def run_case(case: Case, seconds: float) -> dict[str, Any]:
     calls = {"keyfold": case.keyfold, **case.peers, **case.extras}
     wrong = [name for name, call in calls.items() if not case.check(call())]
@@ -73,6 +92,11 @@ def run_case(case: Case, seconds: float) -> dict[str, Any]:
     stolen, elapsed = np.subtract(_processor_ticks(), before).tolist()
     peers = {name: times[name] for name in case.peers if name in times}
     fastest = min(peers, key=peers.__getitem__, default=None)
+    memory = {}
+    if case.release:
+        for name, call in right.items():
+            case.release()
+            memory[name] = peak_growth(call)
     return {
         "name": case.name,
         "group": case.group,
@@ -84,4 +108,5 @@ def run_case(case: Case, seconds: float) -> dict[str, Any]:
         "ratio": peers[fastest] / times["keyfold"] if fastest and "keyfold" in times else None,
         "floor": times.get(_FLOOR),
         "steal": stolen / max(elapsed, 1),
+        **({"memory": memory} if memory else {}),
     }

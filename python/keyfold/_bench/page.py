@@ -46,6 +46,7 @@ _FIGURES: dict[str, Callable[[Report], str]] = {
     "machine": _machine,
     "groups": lambda run: report.summary(run["results"]),
     "cases": lambda run: _cases(_close_look(run)),
+    "memory": lambda run: report.memory_table(report.weighed(run["results"])),
     "scaling": lambda run: report.scaling_summary(run["scaling"]) if run.get("scaling") else "",
     "losses": _losses,
 }

@@ -92,6 +92,45 @@ def summary(results: list[Result]) -> str:
     return markdown(rows)
 
 
+def weighed(results: list[Result]) -> list[Result]:
+    return [result for result in raced(results) if "memory" in result]
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:.0f} MiB"
+
+
+def memory_table(results: list[Result]) -> str:
+    rows = [
+        [
+            "Workload",
+            "keyfold",
+            "Fastest peer",
+            "Ratio",
+            "Peak memory",
+            "Peers' memory (keyfold's share of it)",
+        ]
+    ]
+    for result in results:
+        memory, fastest = result["memory"], result["fastest"]
+        own = memory["keyfold"]
+        peers = [
+            f"{name} {_mebibytes(memory[name])} ({own / max(memory[name], 1):.2f})"
+            for name in result["peers"]
+        ]
+        rows.append(
+            [
+                result["name"],
+                duration(result["keyfold"]),
+                f"{fastest} {duration(result['peers'][fastest])}",
+                f"{result['ratio']:.2f}x",
+                _mebibytes(own),
+                ", ".join(peers),
+            ]
+        )
+    return markdown(rows)
+
+
 def _on(result: Result, figure: str) -> dict[int, float]:
     return dict(zip(result["threads"], result[figure], strict=True))
 
@@ -149,6 +188,7 @@ def table(report: Report) -> str:
     if results := report["results"]:
         header = ["Workload", "keyfold", "Fastest peer", "Ratio", "Floor", "Others"]
         parts += [markdown([header, *map(_row, results)]), summary(results)]
+        parts += [memory_table(weighed(results))] if weighed(results) else []
     if scaling := report.get("scaling"):
         parts += [_scaling_cases(scaling, report["machine"]["cores"]), scaling_summary(scaling)]
     return "\n\n".join(parts)

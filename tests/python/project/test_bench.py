@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from keyfold._bench import page
+from keyfold._bench import page, report
 from keyfold._bench.case import Case, close_to
 from keyfold._bench.measure import run_case
 from keyfold._bench.workloads import make_ids
@@ -77,6 +77,24 @@ def test_time_that_the_host_withholds_is_shown(capsys, monkeypatch):
     monkeypatch.setattr("keyfold._bench.measure._processor_ticks", lambda: next(ticks))
     assert main(["bench", "small", "--suite", "keyed", *QUICK]) == 0
     assert ", 25% steal time;" in capsys.readouterr().out
+
+
+def test_peak_memory_is_measured_for_each_contender():
+    def filling(mebibytes):
+        return lambda: np.ones(mebibytes << 20, np.uint8)[:1]
+
+    case = Case("case", "group", filling(8), {"peer": filling(64)}, close_to([1]), release=dict)
+    result = run_case(case, 0.001)
+    assert result["memory"] == pytest.approx({"keyfold": 8 << 20, "peer": 64 << 20}, abs=4 << 20)
+    assert "peer 6" in report.memory_table([result])
+
+
+def test_unchanged_layers_check_their_results(capsys):
+    pytest.importorskip("torch")
+    suites = ["--suite", "geometric", "--suite", "compiled"]
+    assert main(["bench", "pyg-*-large", "compiled-gin-words", *suites, *QUICK]) == 0
+    shown = capsys.readouterr().out
+    assert "pyg-gat-large" in shown and "Peak memory" in shown and "is wrong" not in shown
 
 
 def test_a_wrong_peer_is_listed_and_not_raced():

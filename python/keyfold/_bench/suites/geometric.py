@@ -1,75 +1,43 @@
-"""Unchanged PyTorch Geometric models, forward and backward, with and without `enable()`."""
+"""Unchanged PyTorch Geometric layers in eager mode, with and without `enable()`."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import keyfold as kf
 
-from ..case import Call, Case, Config, close_to, installed
-from ..workloads import KI, make_ids, make_values
+from ..case import Case, Config, close_to, installed
+from ..geometric import (
+    LAYERS,
+    make_model,
+    random_graph,
+    training_step,
+    with_keyfold,
+    without_keyfold,
+)
+from ..workloads import KI
 
 DEVICES = ("cpu", "cuda")
 
-_WIDTH, _CLASSES = 64, 8
-_MODELS = {"gcn": ("GCN", {}), "gat": ("GAT", {"heads": 8}), "sage": ("GraphSAGE", {})}
 # Name, distribution of the targets, edges, nodes.
 _GRAPHS = (
+    ("tiny", "uniform", 400, 100),
     ("small", "uniform", 10556, 2708),
     ("large", "uniform", 256 * KI, 16 * KI),
     ("large-skew", "zipf", 256 * KI, 16 * KI),
 )
 
 
-def _training_step(name: str, distribution: str, edges: int, nodes: int, device: str) -> Call:
-    import torch
-
-    # PyTorch 2.16 has no torch.jit.script, which PyTorch Geometric 2.8 calls on import.
-    vars(torch.jit).setdefault("script", lambda definition: definition)
-    from torch_geometric.nn import models
-
-    def tensor(array: Any) -> Any:
-        return torch.from_numpy(array).to(device)
-
-    torch.manual_seed(0)
-    kind, options = _MODELS[name]
-    model = getattr(models, kind)(_WIDTH, _WIDTH, 2, _CLASSES, **options).to(device)
-    ends = make_ids("uniform", edges, nodes, seed=1), make_ids(distribution, edges, nodes)
-    edge_index = torch.stack([tensor(each) for each in ends])
-    x, labels = tensor(make_values(nodes, _WIDTH)), tensor(make_ids("uniform", nodes, _CLASSES))
-
-    def step() -> Any:
-        loss = torch.nn.functional.cross_entropy(model(x, edge_index), labels)
-        gradients = torch.autograd.grad(loss, list(model.parameters()))
-        return torch.cat([each.reshape(-1) for each in gradients]).cpu()
-
-    return step
-
-
-def _after(switch: Callable[[], None], step: Call) -> Call:
-    def call() -> Any:
-        switch()  # It does nothing but on the first call of a turn.
-        return step()
-
-    return call
-
-
 def cases(config: Config) -> Iterator[Case]:
     if not installed("torch_geometric"):
         return
-    for model in _MODELS:
+    for layer in LAYERS:
         for graph, distribution, edges, nodes in _GRAPHS:
-            if not config.wants(name := f"pyg-{model}-{graph}"):
+            if not config.wants(name := f"pyg-{layer}-{graph}"):
                 continue
-            sizes = config.scaled(edges), config.scaled(nodes)
-            step = _training_step(model, distribution, *sizes, config.device)
-            plain = _after(kf.torch.disable, step)
+            pairs = random_graph(distribution, config.scaled(edges), config.scaled(nodes))
+            step = training_step(make_model(layer, config.device), [pairs], config.device)
+            group = "eager layers" + (", 400 edges" if graph == "tiny" else "")
+            stock = without_keyfold(step)
             try:
-                yield Case(
-                    name,
-                    "PyTorch Geometric after enable()",
-                    _after(kf.torch.enable, step),
-                    {"torch": plain},
-                    close_to(plain()),
-                )
+                yield Case(name, group, with_keyfold(step), {"torch": stock}, close_to(stock()))
             finally:
                 kf.torch.disable()

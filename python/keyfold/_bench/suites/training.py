@@ -3,15 +3,13 @@
 Run as a module, it reports peak memory instead: python -m keyfold._bench.suites.training
 """
 
-import multiprocessing
-import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import keyfold as kf
 
 from ..case import Call, Case, Config, close_to, installed
+from ..measure import peak_growth
 from ..workloads import ROWS, Workload, make_ids, make_values
 
 DEVICES = ("cpu", "cuda")
@@ -116,25 +114,13 @@ def cases(config: Config) -> Iterator[Case]:
                 )
 
 
-def _peak_kib() -> int:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
-def _peak_growth(model: str, side: int) -> int:
-    """Return the KiB that one step adds to this process's peak memory."""
-    _MODELS[model](_Graph(_GRAPHS["small"], Config()))[side]()  # Loads what loads on first use.
-    step = _MODELS[model](_Graph(_GRAPHS["graph"], Config()))[side]
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of making the inputs.
-    before = _peak_kib()
-    step()
-    return _peak_kib() - before
-
-
 def report_memory() -> None:
-    """Print each step's peak memory beyond its inputs, each measured in a process of its own."""
-    for model in _MODELS:
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            fused, plain = (pool.apply(_peak_growth, (model, side)) / 1024 for side in (0, 1))
+    """Print each step's peak memory beyond its inputs."""
+    for model, build in _MODELS.items():
+        for step in build(_Graph(_GRAPHS["small"], Config())):
+            step()  # Loads what loads on first use.
+        steps = build(_Graph(_GRAPHS["graph"], Config()))
+        fused, plain = (peak_growth(step) / 2**20 for step in steps)
         print(f"{model}: keyfold {fused:.0f} MiB, torch {plain:.0f} MiB, {fused / plain:.2f} of it")
 
 
