@@ -56,8 +56,8 @@ bool is_sequence(Arg value) { return PyTuple_Check(value.ptr()) || PyList_Check(
 
 template <class T>
 OneOrEach<T> to_option(Arg value, const char* argument, T (*convert)(Arg, const char*)) {
-  const bool is_vector =
-      nb::hasattr(value, "ndim") && to_integer(value.attr("ndim"), argument) == 1;
+  const bool is_vector = !PyLong_Check(value.ptr()) && nb::hasattr(value, "ndim") &&
+                         to_integer(value.attr("ndim"), argument) == 1;
   if (!is_sequence(value) && !is_vector) return convert(value, argument);
   std::vector<T> each;
   for (const Arg item : value) each.push_back(convert(item, argument));
@@ -75,7 +75,7 @@ ScanOptions to_options(Arg input_axes, Arg input_reverse, Arg output_axes, Arg o
 class Arrays {
  public:
   Arrays(Arg states, Arg inputs) : first_(first_array(states, inputs)), call_("scan", first_) {
-    if (!first_.is_none()) call_.array(first_, "a state or input");
+    if (!first_.is_none()) first_tensor_ = call_.array(first_, "a state or input");
     states_ = adopt(states, "state ");
     inputs_ = adopt(inputs, "input ");
   }
@@ -86,7 +86,9 @@ class Arrays {
   Tensors adopt(Arg values, const std::string& kind) {
     Tensors tensors;
     for (const Arg value : values) {
-      tensors.push_back(call_.array(value, (kind + std::to_string(tensors.size())).c_str()));
+      const std::string argument = kind + std::to_string(tensors.size());
+      const bool is_known = first_tensor_.has_storage() && value.is(first_);
+      tensors.push_back(is_known ? first_tensor_ : call_.array(value, argument.c_str()));
     }
     return tensors;
   }
@@ -124,6 +126,7 @@ class Arrays {
 
   nb::object first_;
   Invocation call_;
+  Tensor first_tensor_;
   Tensors states_;
   Tensors inputs_;
 };

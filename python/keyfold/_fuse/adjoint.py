@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from .arithmetic import where
 from .flow import ALWAYS, Flow
 from .loop import Direction, Loop
-from .pullbacks import Piece, Product, joined, summed_to, zeros
+from .pullbacks import Piece, Product, summed_to, zeros
 from .sweep import Source, Sweep, wide
 
 _BACKWARDS = Direction(reverse=True)
@@ -121,11 +121,12 @@ class Adjoint:
         record, flow = self._loop.records[number], self._flow
         if record.op == "opaque" or flow.is_empty(number):
             return []
-        return [
-            (operand, sweep.pull_back(number, grad, index))
-            for index, operand in enumerate(record.operands)
+        wanted = {
+            position: operand
+            for position, operand in enumerate(record.operands)
             if operand in flow.active and not flow.is_empty(operand)
-        ]
+        }
+        return list(zip(wanted.values(), sweep.pull_back(number, grad, list(wanted)), strict=True))
 
     def _is_live(self, sources: frozenset[int]) -> Any:
         if sources == ALWAYS:
@@ -136,8 +137,6 @@ class Adjoint:
         flow = self._flow
         if flow.is_empty(number):
             return
-        if isinstance(term, Piece) and not flow.varies[number]:
-            term = joined([term], flow.shapes[number][term.axis])
         # Before a gradient has arrived, zeros stand in, and those times infinity would give NaN.
         is_inner = flow.varies[number] and number >= self._loop.num_arrays
         if sources != ALWAYS and not (is_inner and self._reach[number] == sources):

@@ -48,7 +48,8 @@ def promote(graph: Graph, values: Any, like: np.ufunc | None = None) -> list[Nod
     # A Python number has only a kind of type, and takes the width of what it meets.
     kinds: list[Any] = [each.kind if isinstance(each, Node) else type(each) for each in values]
     kind = _common_kind(*kinds) if like is None else _loop_kind(like, *kinds)
-    return [graph.cast(value, kind) for value in values]
+    pairs = zip(values, kinds, strict=True)
+    return [value if own == kind else graph.cast(value, kind) for value, own in pairs]
 
 
 def is_integral(kind: str) -> bool:

@@ -10,16 +10,28 @@ _ELEMENTS = 4096
 
 
 class Glimpse:
-    def __init__(self, array: Any, kind: str) -> None:
+    def __init__(self, array: Any, kind: str, is_parameter: bool = False) -> None:
         self._array = array
         self._kind = kind
         self._tensor: Any = None
+        self.seen: bytes | None = None
+        if not is_parameter:
+            self.look()
+        # Training changes a parameter's values between scans, which says nothing about the body.
+        self.token = id(array) if is_parameter else self.seen
+        """Equal in two traces if the body has read the same thing. None if that is unknown."""
+
+    def look(self) -> None:
+        """Read the array, unless that has been done."""
+        if self._tensor is not None:
+            return
         # A Spec has no data, nor has a tensor that its framework is tracing.
-        with contextlib.suppress(TypeError):
-            self._tensor = _core.Tensor(array) if adapter_of(array).has_data(array) else None
+        with contextlib.suppress(TypeError, ValueError):
+            has_data = adapter_of(self._array).has_data(self._array)
+            self._tensor = _core.Tensor(self._array) if has_data else None
         # Reading a GPU's memory waits for the GPU, so that is put off.
-        is_near = self._tensor is not None and self._tensor.device == "cpu"
-        self.seen = self._read() if is_near else None
+        if self._tensor is not None and self._tensor.device == "cpu":
+            self.seen = self._read()
 
     def _read(self) -> bytes:
         tensor = self._tensor if self._tensor.device == "cpu" else self._tensor.to(device="cpu")

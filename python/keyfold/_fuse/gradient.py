@@ -5,7 +5,7 @@ It consists of more fused scans. If the framework records those too, it gets hig
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Protocol
 
 from .adjoint import Adjoint
@@ -19,7 +19,8 @@ from .sweep import Source, wide
 class Framework(Protocol):
     """What the backward pass needs besides indexing. None of it rounds but `run` and `cast`."""
 
-    def run(self, loop: Loop, arrays: Sequence[Any]) -> Sequence[Any]: ...
+    run: Callable[[Loop, Sequence[Any]], Sequence[Any]]
+
     def zeros(self, shape: Sequence[int], kind: str) -> Any: ...
     def cast(self, array: Any, kind: str) -> Any: ...
     def conjugate(self, array: Any) -> Any: ...

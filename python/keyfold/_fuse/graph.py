@@ -1,7 +1,7 @@
 """The record of a body's operations. It feeds the native builder, and promotes no types."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -89,7 +89,13 @@ class Record(NamedTuple):
 
 
 class Graph:
-    def __init__(self, node_class: type[Node], context: Any = None) -> None:
+    def __init__(
+        self,
+        node_class: type[Node],
+        context: Any = None,
+        is_parameter: Callable[[Any], bool] = lambda array: False,
+    ) -> None:
+        self._is_parameter = is_parameter
         self.builder = _core.ProgramBuilder()
         self.context = context
         """What the stand-ins of the body's library know of the call."""
@@ -134,7 +140,7 @@ class Graph:
             spec = describe(value, "a value in the body")
             self._captured[id(value)] = (self.declare("capture", spec).number, *spec)
             self.captures.append(value)
-            self.glimpses.append(Glimpse(value, spec[1]))
+            self.glimpses.append(Glimpse(value, spec[1], self._is_parameter(value)))
         return self._node_class(self, *self._captured[id(value)])
 
     def cast(self, value: Any, kind: str) -> Node:

@@ -4,8 +4,8 @@ import base64
 import functools
 import json
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ class Loop:
     inputs: tuple[Direction, ...]
     outputs: tuple[Direction, ...]
 
-    @property
+    @functools.cached_property
     def num_states(self) -> int:
         return len(self.results) - len(self.outputs)
 
@@ -51,11 +51,11 @@ class Loop:
         return sum(record.op in ROLES for record in self.records)
 
     @functools.cached_property
-    def options(self) -> list[list[Any]]:
+    def options(self) -> list[Any]:
         """`scan`'s four options."""
-        return [
-            [each[part] for each in side] for side in (self.inputs, self.outputs) for part in (0, 1)
-        ]
+        sides = (self.inputs, self.outputs)
+        lists = [[each[part] for each in side] for side in sides for part in (0, 1)]
+        return [each[0] if len(set(each)) == 1 else each for each in lists]
 
     @functools.cached_property
     def program(self) -> Any:
@@ -173,36 +173,39 @@ def extract(
     return Loop(tuple(moved), tuple(place[each] for each in results), tuple(inputs), tuple(outputs))
 
 
-@dataclass(frozen=True)
 class _Traced:
     """Equal ones give equal loops. It holds none of the caller's arrays."""
 
-    identity: tuple[Any, ...]
-    records: Sequence[Record] = field(compare=False)
-    results: tuple[int, ...]
-    inputs: tuple[Direction, ...]
-    outputs: tuple[Direction, ...]
+    def __init__(self, trace: Trace, options: tuple[Any, ...]) -> None:
+        self.records, self.results, self.options = trace.graph.records, trace.results, options
+        self._key = (trace.serialized, *trace.results, options, *trace.graph.explanations.items())
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self._key == other._key)
+
+
+def _directions(options: Sequence[Any], count: int) -> list[Direction]:
+    axes, reverse = (each if type(each) is tuple else [each] * count for each in options)
+    return list(map(Direction, axes, reverse))
 
 
 @functools.lru_cache(CACHE_SIZE)
 def _loop_of(traced: _Traced) -> Loop:
-    arrays = [number for number, record in enumerate(traced.records) if record.op in ROLES]
-    return extract(traced.records, arrays, traced.results, traced.inputs, traced.outputs)
+    roles = [record.op for record in traced.records]
+    arrays = [number for number, role in enumerate(roles) if role in ROLES]
+    inputs = _directions(traced.options[:2], roles.count("input"))
+    outputs = _directions(traced.options[2:], len(traced.results) - roles.count("state"))
+    return extract(traced.records, arrays, traced.results, inputs, outputs)
 
 
-def _is_list(option: Any) -> bool:
-    return isinstance(option, (tuple, list)) or getattr(option, "ndim", None) == 1
+def _plain(option: Any, convert: Callable[[Any], Any]) -> Any:
+    is_list = isinstance(option, (tuple, list)) or getattr(option, "ndim", None) == 1
+    return tuple(map(convert, option)) if is_list else convert(option)
 
 
-def _directions(axes: Any, reverse: Any, count: int) -> tuple[Direction, ...]:
-    axes, reverse = (each if _is_list(each) else [each] * count for each in (axes, reverse))
-    return tuple(map(Direction, map(operator.index, axes), map(bool, reverse)))
-
-
-def loop_of(trace: Trace, num_states: int, num_inputs: int, options: Sequence[Any]) -> Loop:
+def loop_of(trace: Trace, options: Sequence[Any]) -> Loop:
     """Take options that have been checked. A trace like an earlier one gives the same object."""
-    graph = trace.graph
-    identity = (trace.serialized, *graph.explanations.items())
-    inputs = _directions(options[0], options[1], num_inputs)
-    outputs = _directions(options[2], options[3], len(trace.results) - num_states)
-    return _loop_of(_Traced(identity, graph.records, tuple(trace.results), inputs, outputs))
+    return _loop_of(_Traced(trace, tuple(map(_plain, options, (operator.index, bool) * 2))))

@@ -5,6 +5,7 @@ gradient are formed first, because the interpreter computes those for many steps
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -77,14 +78,14 @@ def summed_to(x: Any, shape: Shape) -> Any:
 def joined(pieces: Sequence[Piece], length: int) -> Any:
     """Lay pieces side by side, which are in order and do not overlap, with zeros in the gaps."""
     axis, _, like = pieces[0]
-    parts, end = [], 0
+    row, end = [], 0
     for _, start, values in (*pieces, Piece(axis, length, None)):
         if start > end:
-            parts.append(zeros(like, (*like.shape[:axis], start - end, *like.shape[axis + 1 :])))
+            row.append(zeros(like, (*like.shape[:axis], start - end, *like.shape[axis + 1 :])))
         if values is not None:
-            parts.append(values)
+            row.append(values)
             end = start + values.shape[axis]
-    return parts[0] if len(parts) == 1 else arrangement.concatenate(parts, axis)
+    return row[0] if len(row) == 1 else arrangement.concatenate(row, axis)
 
 
 def _slice(site: Site) -> Piece:
@@ -101,10 +102,10 @@ def _slice(site: Site) -> Piece:
     return Piece(axis, chosen[0], values)
 
 
-def _concatenate(site: Site) -> Any:
-    (axis,) = site.attributes
-    start = sum(each.shape[axis] for each in site.operands[: site.position])
-    return arrangement.sliced(site.grad, axis, slice(start, start + site.x.shape[axis]))
+def parts(grad: Any, operands: Sequence[Any], axis: int) -> list[Any]:
+    """The rule of `concatenate`, for all its operands at once, since they may be many."""
+    ends = itertools.accumulate(each.shape[axis] for each in operands[:-1])
+    return arrangement.split(grad, list(ends), axis)
 
 
 def _transpose(site: Site) -> Any:
@@ -281,7 +282,7 @@ RULES: dict[str, Callable[[Site], Any]] = {
     "raise to": _raise_to,
     **{each.__name__[1:]: each for each in (_power, _where, _clip, _clamp, _silu, _softplus)},
     **{each.__name__[1:]: each for each in (_sum, _mean, _softmax, _matmul)},
-    **{each.__name__[1:]: each for each in (_transpose, _slice, _concatenate)},
+    **{each.__name__[1:]: each for each in (_transpose, _slice)},
 }
 """Each returns a Product, a Piece, or a value that is still to be summed to the operand's shape.
 

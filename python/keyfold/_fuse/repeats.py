@@ -27,20 +27,27 @@ class Outcome(NamedTuple):
 
 def check_repeats(body: object, first: Outcome, trace_again: Callable[[], Outcome]) -> bool:
     """Raise if the body does not. Return False if it makes arrays that cannot be compared."""
-    seen = [glimpse.seen for glimpse in first.glimpses]
-    summary = hash((getattr(body, "__code__", type(body)), first.program, *seen))
-    if None not in seen and summary in _passed:
+    tokens = [glimpse.token for glimpse in first.glimpses]
+    summary = hash((getattr(body, "__code__", type(body)), first.program, *tokens))
+    if None not in tokens and summary in _passed:
         return True
+    _look(first)
     states = _random_states()
     # A rare event may not show in a few draws, but the generator moves on each time. Another
     # thread may move it too, though hardly during every one of these calls.
     for _ in range(_TRIES):
-        is_certain = _compare(first, trace_again())
+        is_certain = _compare(first, _look(trace_again()))
         before, states = states, _random_states()
         if states == before:
             _passed.append(summary)
             return is_certain
     refuse_change()
+
+
+def _look(outcome: Outcome) -> Outcome:
+    for glimpse in outcome.glimpses:
+        glimpse.look()
+    return outcome
 
 
 def _compare(first: Outcome, second: Outcome) -> bool:

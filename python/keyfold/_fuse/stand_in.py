@@ -66,6 +66,11 @@ class StandIn(Node):
         return None
 
     @classmethod
+    def is_parameter(cls, array: Any) -> bool:
+        """Tell whether an array is one that training updates between scans."""
+        return False
+
+    @classmethod
     def operate(cls, operator: str, *operands: Any) -> Any:
         """Apply one of OPERATORS."""
         raise NotImplementedError

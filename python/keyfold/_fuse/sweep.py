@@ -8,7 +8,7 @@ from typing import Any
 
 from .graph import Graph, Record
 from .loop import ROLES, Direction, Loop, ancestors, extract
-from .pullbacks import RULES, Piece, Product, Site, joined, summed_to
+from .pullbacks import RULES, Piece, Product, Site, joined, parts, summed_to
 from .value import Value
 
 Source = tuple[str, int]
@@ -48,12 +48,18 @@ class Sweep:
             self._widened[number] = self.graph.cast(value, wide(value.kind))
         return self._widened[number]
 
-    def pull_back(self, number: int, grad: Any, index: int) -> Any:
-        """Return what a record's gradient adds to that of its operand `index`."""
-        record = self._records[number]
-        operands = [self._wide(each) for each in record.operands]
-        term = RULES[record.op](Site(grad, self._wide(number), operands, record.attributes, index))
-        return term if isinstance(term, Piece | Product) else summed_to(term, operands[index].shape)
+    def pull_back(self, number: int, grad: Any, positions: Sequence[int]) -> list[Any]:
+        """Return what a record's gradient adds to those of its operands at these positions."""
+        op, _, numbers, attributes, _ = self._records[number]
+        operands = [self._wide(each) for each in numbers]
+        if op == "concatenate":
+            return list(map(parts(grad, operands, *attributes).__getitem__, positions))
+        terms = []
+        for position in positions:
+            term = RULES[op](Site(grad, self._wide(number), operands, attributes, position))
+            is_whole = isinstance(term, Piece | Product)
+            terms.append(term if is_whole else summed_to(term, operands[position].shape))
+        return terms
 
     def add(self, number: int, term: Any) -> None:
         self._terms[number].append(

@@ -78,7 +78,7 @@ class Trace:
     def record(self, arguments: Sequence[PlainSpec]) -> list[PlainSpec]:
         """Trace the body on the states and slices, and describe what it returns."""
         self._arguments = arguments
-        graph, count = Graph(Value, self._context), self._num_states
+        graph, count = Graph(Value, self._context, self._stand_in.is_parameter), self._num_states
         states = [graph.declare("state", spec) for spec in arguments[:count]]
         slices = [graph.declare("input", spec) for spec in arguments[count:]]
         returned = self.body(*map(self._stand_in.of, (*states, *slices)))

@@ -61,3 +61,4 @@ active_transforms = _find(
     lambda: {each.key().name for each in torch._C._functorch.get_interpreter_stack() or ()},
 )
 unwrap_if_dead = _find("_C._functorch.unwrap_if_dead")
+present_value = _find("SymInt", lambda length: length.node.hint)

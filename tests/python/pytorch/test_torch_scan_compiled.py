@@ -95,12 +95,13 @@ def test_one_graph_serves_any_steps_and_batch():
     [
         lambda h, x: (h + x / x.shape[0], h),
         lambda h, x: (h + x, x.chunk(2)[0]),
+        lambda h, x: (h + x[2] * torch.ones(4).mul_(2), h),
         lambda h, x: (h + x, torch.cat([h, x])),
         lambda h, x: (h + x, x[:5].argmax(0)),
         lambda h, x: (np.clip(np.tanh(h) * 0.5 + x.sum(0), -1, 1), [1.5, 2]),
     ],
 )
-def test_a_body_that_needs_the_batchs_size_is_compiled_for_each(step):
+def test_bodies_that_depend_on_the_batchs_size(step):
     model = Model(step)
     run, _ = compiled(model, dynamic=True)
     for batch in (3, 8):
@@ -170,10 +171,18 @@ def test_a_random_draw_is_not_frozen():
         compiled(Model(lambda h, x: (h, random.random() * x)))[0](h, xs)
 
 
-@pytest.mark.parametrize("make", [lambda n: torch.full((4,), n), lambda n: torch.tensor([n] * 4)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n, _: torch.full((4,), n),
+        lambda n, _: torch.tensor([n] * 4),
+        lambda _, model: model.count[:].add_(1).clone(),
+    ],
+)
 def test_an_exported_counter_is_not_frozen(make):
     counter = itertools.count()
-    model, arrays = Model(lambda h, x: (h, make(next(counter)) + 0 * x)), arguments(3, 2)
+    model, arrays = Model(lambda h, x: (h, make(next(counter), model) + 0 * x)), arguments(3, 2)
+    model.register_buffer("count", torch.zeros(4))
     counted = torch.export.export(model, arrays).module()(*arrays)[1]
     assert not torch.equal(counted[:, 0], counted[:, 1])
 

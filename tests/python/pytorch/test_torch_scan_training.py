@@ -5,10 +5,12 @@ import random
 import pytest
 
 import keyfold as kf
+from keyfold._cli import main
 
 torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 
 from torch_references import normal  # noqa: E402
@@ -230,6 +232,26 @@ def test_what_is_cached_follows_the_bodys_numbers_and_detaches():
         assert torch.autograd.grad(output.sum(), xs)[0].tolist() == [expected] * 2
 
 
+def test_a_training_step_traces_once_but_a_body_may_not_change_a_parameter():
+    w, calls = nn.Parameter(torch.ones(2)), []
+
+    def body(x):
+        calls.append(x.shape)
+        return w * x
+
+    for step in range(3):
+        calls.clear()
+        w.data += 1
+        assert kf.scan(kf.fuse(body), [], [torch.ones(1, 2)])[1][0].tolist() == [[step + 2] * 2]
+    assert len(calls) == 1
+    for body in (
+        lambda x: (w.data.add_(1), w * x)[1],
+        lambda x: x * torch.rand(2).requires_grad_(),
+    ):
+        with pytest.raises(TypeError, match="changes from call to call"):
+            kf.scan(kf.fuse(body), [], [torch.ones(1, 2)])
+
+
 def test_an_output_may_be_overwritten_but_an_input_may_not():
     xs = normal(4, 2)
     body, own = lambda h, x: ((h * x).tanh(),) * 2, xs.clone()
@@ -240,7 +262,7 @@ def test_an_output_may_be_overwritten_but_an_input_may_not():
         gradients([fused], [xs])
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 def test_transforms():
     def model(prepare):
         def run(w, xs):
@@ -258,6 +280,8 @@ def test_transforms():
         lambda f: func.jvp(lambda w: f(w, xs), (w,), (w,)),
         lambda f: func.hessian(f)(w, xs),
         lambda f: functional.jacobian(f, (w, xs), vectorize=True),
+        lambda f: func.functionalize(f)(w, xs),
+        lambda f: make_fx(f, tracing_mode="symbolic")(w, xs)(-w, xs),
     ):
         torch.testing.assert_close(transform(model(kf.fuse)), transform(model(lambda body: body)))
 
@@ -284,3 +308,12 @@ def test_torch_func_gives_the_bits_of_autograd():
     sources = [batch, *weights.values()]
     mapped = torch.func.vmap(run, (None, 0))(weights, batch)
     torch.testing.assert_close(*(gradients([y], sources) for y in (mapped, torch.stack(results))))
+
+
+def test_the_benchmark_checks_its_gradients(capsys):
+    pytest.importorskip("jax")
+    names = ["train-scan-gated-short", "train-scan-decay-long", "train-scan-*-narrow"]
+    quick = ["--scale", "0.002", "--seconds", "0.001"]
+    assert main(["bench", *names, "--suite", "scan_training", *quick]) == 0
+    shown = capsys.readouterr().out
+    assert shown.count("| train-scan-") == 4 and "is wrong" not in shown

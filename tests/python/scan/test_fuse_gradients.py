@@ -37,7 +37,7 @@ class OnGpu(OnHost):
 
 def loop_and_arrays(body, states, inputs, options=(0, False, 0, False)):
     trace = traced(body, states, inputs, options)
-    return loop_of(trace, len(states), len(inputs), options), [*states, *inputs, *trace.captures]
+    return loop_of(trace, options), [*states, *inputs, *trace.captures]
 
 
 def gradients(body, states, inputs, framework=None):

@@ -7,12 +7,22 @@ from ..._fuse.arithmetic import COMPARISONS, UFUNCS
 from ..._fuse.graph import graph_of, refuse
 from ..._fuse.stand_in import Function, recast
 from ..._fuse.value import Value
-from .promotion import NUMBERS, as_number, cast, follows_numpy, promote, result_kind
+from .promotion import (
+    NUMBERS,
+    as_number,
+    cast,
+    follows_numpy,
+    is_one_float_type,
+    promote,
+    result_kind,
+)
 
 _16_BITS = ("float16", "bfloat16")
 
 
 def _apply(ufunc: str, *values: Any, is_inexact: bool = False) -> Any:
+    if is_one_float_type(values):
+        return UFUNCS[ufunc](*map(Value.of, values))
     operands = recast(Value, values) if follows_numpy(values) else promote(values, is_inexact)
     return UFUNCS[ufunc](*operands)
 
@@ -32,7 +42,11 @@ def _on_truth(ufunc: str) -> Function:
 def _scale(ufunc: str, input: Any, other: Any, is_inexact: bool = False) -> Any:
     """A single factor or divisor of a 16-bit float is not rounded to 16 bits first."""
     graph, values = graph_of(input, other), (input, other)
-    if follows_numpy(values) or (kind := result_kind(values, is_inexact)) not in _16_BITS:
+    if (
+        is_one_float_type(values)
+        or follows_numpy(values)
+        or (kind := result_kind(values, is_inexact)) not in _16_BITS
+    ):
         return _apply(ufunc, input, other, is_inexact=is_inexact)
     if type(as_number(input)) not in NUMBERS or ufunc == "floor_divide":
         input = cast(graph, input, kind)

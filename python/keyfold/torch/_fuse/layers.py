@@ -57,12 +57,14 @@ def _gates(name: str, count: int, input: Any, states: Sequence[Any], *weights: A
     """Return the input's and the hidden state's parts of a cell's gates, and the states."""
     graph = graph_of(input, *states, *weights)
     x, w_ih, w_hh, *states = (graph.node(each) for each in (input, *weights[:2], *states))
-    shapes = [tuple(each.known_lengths()) for each in (x, w_hh, *states)]
-    expected = (*shapes[0][:1], shapes[1][-1])
-    if x.ndim != 2 or shapes[1][0] != count * expected[1] or set(shapes[2:]) != {expected}:
+    shapes = [tuple(each.known_lengths()) for each in (x, w_ih, w_hh, *states)]
+    batch, features, hidden = shapes[0][:1], shapes[0][-1:], shapes[2][-1:]
+    rows = tuple(count * length for length in hidden)
+    expected = [batch + features, rows + features, rows + hidden, *[batch + hidden] * len(states)]
+    if x.ndim != 2 or shapes != expected:
         raise ValueError(
-            f"scan: {name} in the body has an input of shape {shapes[0]} and a state of shape"
-            f" {' and '.join(map(str, shapes[2:]))}; they must be (batch, features) and {expected}"
+            f"scan: {name} in the body has an input, weights and states of the shapes {shapes};"
+            f" they must be like {expected}"
         )
     return [linear(x, w_ih, weights[2]), linear(states[0], w_hh, weights[3]), *states]
 

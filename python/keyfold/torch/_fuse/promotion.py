@@ -35,6 +35,12 @@ def follows_numpy(values: Sequence[Any]) -> bool:
     return is_mixed and all(map(arithmetic.is_integral, kinds))
 
 
+def is_one_float_type(values: Sequence[Any]) -> bool:
+    """Tell whether all are traced and of one float type, which is the usual case."""
+    kinds = {each.kind if isinstance(each, Node) else "" for each in values}
+    return len(kinds) == 1 and "float" in kinds.pop()
+
+
 def _category(dtype: torch.dtype) -> int:
     return 3 if dtype.is_complex else 2 if dtype.is_floating_point else int(dtype != torch.bool)
 

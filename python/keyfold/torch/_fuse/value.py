@@ -13,6 +13,7 @@ from ..._fuse.graph import Node, graph_of, refuse
 from ..._fuse.stand_in import OPERATORS, Function, StandIn, mismatch, recast, refuse_in_place
 from ..._fuse.value import Value
 from .. import _private
+from .._watching import has_plain_data
 from . import arrangement, elementwise, layers, reductions
 
 FUNCTIONS = {
@@ -95,6 +96,11 @@ class TorchValue(StandIn):
     def context(cls, arrays: Sequence[Any]) -> _Context:
         device = next(each.device for each in arrays if isinstance(each, Tensor))
         return _Context(device, torch.is_grad_enabled())
+
+    @classmethod
+    def is_parameter(cls, array: Any) -> bool:
+        is_leaf = isinstance(array, Tensor) and array.requires_grad and array.is_leaf
+        return is_leaf and has_plain_data(array)
 
     @classmethod
     def of(cls, node: Node) -> Self:

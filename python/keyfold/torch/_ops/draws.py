@@ -11,6 +11,29 @@ from ..._fuse.graph import type_name
 from .. import _private
 
 
+class _Watcher(_private.DispatchMode):
+    """Notes the operations that PyTorch itself runs while a body is traced."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Any] = []
+        self.is_pure = True
+        self._made: dict[int, Any] = {}
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_own = bool(args) and id(args[0]) in self._made
+        is_writing_outside = _private.is_mutating(op) and not (
+            is_own and "out" not in (kwargs or ())
+        )
+        if is_writing_outside or torch.Tag.nondeterministic_seeded in op.tags:
+            self.is_pure = False
+        self.calls.append((op, _summary([args, kwargs])))
+        result = op(*args, **(kwargs or {}))
+        if is_own or not op.is_view:
+            self._made[id(result)] = result
+        return result
+
+
 def _summary(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_summary(each) for each in value]
@@ -20,25 +43,11 @@ def _summary(value: Any) -> Any:
 
 
 def is_repeatable(trace: Trace) -> bool:
-    trace.is_repeatable = trace.is_repeatable or _makes_the_same_again(trace)
-    return trace.is_repeatable
-
-
-def _makes_the_same_again(trace: Trace) -> bool:
     """Tell whether the tensors that the body makes for itself are the same at each step."""
-
-    class Watcher(_private.DispatchMode):
-        def __torch_dispatch__(
-            self, op: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            is_impure = torch.Tag.nondeterministic_seeded in op.tags or _private.is_mutating(op)
-            # A new object equals no other.
-            calls[-1].append(object() if is_impure else (op, _summary([args, kwargs])))
-            return op(*args, **(kwargs or {}))
-
-    calls: list[list[Any]] = []
-    for _ in range(2):
-        calls.append([])
-        with Watcher():
-            trace.again()
-    return calls[0] == calls[1]
+    if not trace.is_repeatable:
+        first, second = _Watcher(), _Watcher()
+        for watcher in (first, second):
+            with watcher:
+                trace.again()
+        trace.is_repeatable = first.is_pure and first.calls == second.calls
+    return trace.is_repeatable

@@ -13,9 +13,10 @@ from ..._fuse.gradient import Gradient, gradient_of
 from ..._fuse.loop import Loop, loop_of, parse
 from ..._fuse.pullbacks import Shape
 from .. import _private
-from .._watching import has_plain_data, is_recorded
+from .._watching import has_plain_data, is_recorded, needs_dispatcher
 from .arguments import Arguments
 from .draws import is_repeatable
+from .library import Function
 from .replay import Replay, as_tensor
 from .unrolled import Tensors, unrolled
 
@@ -25,7 +26,7 @@ def scan(
 ) -> tuple[Tensors, Tensors]:
     def loop_and_captures(trace: Trace) -> tuple[Loop, list[Tensor]]:
         captures = [as_tensor(each, call.device) for each in trace.captures]
-        return loop_of(trace, len(states), len(inputs), options), captures
+        return loop_of(trace, options), captures
 
     if not is_repeatable(trace):
         # Each step is traced anew, and so has random draws of its own.
@@ -40,19 +41,30 @@ def scan(
 
 def run(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
     """Return the final states, then the outputs."""
-    if _private.are_transforms_active() and _has_rules_for_transforms():
-        return _TransformedScan.apply(loop, *arrays)
-    if _must_unroll(arrays):
-        states, inputs, captures = loop.split(arrays)
-        call = Arguments("scan", *inputs)
-        finals, outputs = unrolled(
-            call, Replay(loop, captures, call.device), states, inputs, *loop.options
-        )
-        return (*finals, *outputs)
+    arrays = list(arrays)
+    kernel: Function = Loop.run
+    if needs_dispatcher(arrays):
+        if _private.are_transforms_active() and _has_rules_for_transforms():
+            return _TransformedScan.apply(loop, *arrays)
+        if _must_unroll(arrays):
+            return _replayed(loop, arrays)
+        kernel = _dispatched
     # An exported graph keeps no Function, so there the operator's own derivative serves.
-    if is_recorded(list(arrays)) and not torch.compiler.is_exporting():
-        return _FusedScan.apply(loop, *arrays)
-    return _run_natively(loop, arrays)
+    if is_recorded(arrays) and not torch.compiler.is_exporting():
+        return _FusedScan.apply(kernel, loop, *arrays)
+    return kernel(loop, arrays)
+
+
+def _dispatched(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
+    return tuple(_operator(loop.text, list(arrays)))
+
+
+def _replayed(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
+    states, inputs, captures = loop.split(arrays)
+    call = Arguments("scan", *inputs)
+    step = Replay(loop, captures, call.device)
+    finals, outputs = unrolled(call, step, states, inputs, *loop.options)
+    return (*finals, *outputs)
 
 
 def _has_rules_for_transforms() -> bool:
@@ -64,62 +76,61 @@ def _must_unroll(arrays: Sequence[Tensor]) -> bool:
     """Tell whether something is at work that knows only PyTorch's own operations."""
     if _private.are_transforms_active() or _private.is_in_forward_mode():
         return True
-    if _private.is_jit_tracing() or (
-        torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
-    ):
+    is_onnx = torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+    return is_onnx or _private.is_jit_tracing() or not all(map(_fits_the_operator, arrays))
+
+
+def _fits_the_operator(tensor: Tensor) -> bool:
+    if has_plain_data(tensor) or tensor.is_meta or _private.is_zero_tensor(tensor):
         return True
-    return not all(
-        has_plain_data(each) or each.is_meta or _private.is_fake(each) for each in arrays
-    )
+    return _private.is_fake(tensor) and not hasattr(tensor, "__tensor_flatten__")
 
 
-def _run_natively(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
-    if (
-        _private.count_dispatch_modes()
-        or torch.compiler.is_compiling()
-        or not all(map(has_plain_data, arrays))
-    ):
-        return tuple(_operator(loop.text, list(arrays)))
-    return loop.run(arrays)
-
-
-def _known(length: Any, otherwise: int) -> int:
+def _known(length: Any) -> int:
+    """Return -1 for a length that is still symbolic."""
     value = length if type(length) is int else _private.pinned_value(length)
-    return otherwise if value is None else value
+    return -1 if value is None else value
+
+
+def _example(length: Any) -> int:
+    """Return a value that a length may have, without pinning it."""
+    return length if type(length) is int else _private.present_value(length) or 2
 
 
 def _batch(loop: Loop, arrays: Sequence[Tensor]) -> Any:
     """Return a step's symbolic length, of which tracing leaves at most one, or None."""
     lengths = itertools.chain(*loop.slice_shapes([each.shape for each in arrays]))
-    return next((each for each in lengths if _known(each, -1) < 0), None)
+    return next((each for each in lengths if _known(each) < 0), None)
 
 
-def _step_shapes(loop: Loop, arrays: Sequence[Tensor], symbolic: int) -> tuple[Shape, ...]:
+def _step_shapes(loop: Loop, arrays: Sequence[Tensor], read: Function) -> tuple[Shape, ...]:
     shapes = loop.slice_shapes([each.shape for each in arrays])
-    return tuple([tuple([_known(n, symbolic) for n in shape]) for shape in shapes])
+    return tuple([tuple(map(read, shape)) for shape in shapes])
 
 
 def _gradient(loop: Loop, arrays: Sequence[Tensor], wanted: Sequence[bool]) -> Gradient:
-    # A symbolic length is at least 2, and which one does not change what is kept.
-    return gradient_of(loop, _step_shapes(loop, arrays, 2), tuple(wanted))
+    # What is kept does not depend on a symbolic length, which is never 0 or 1.
+    return gradient_of(loop, _step_shapes(loop, arrays, _example), tuple(wanted))
 
 
 def _pull_back(
     gradient: Gradient, arrays: Sequence[Tensor], kept: Sequence[Tensor] | None, seeds: Any
 ) -> list[Tensor | None]:
-    if _batch(gradient.loop, arrays) is None:
-        return gradient.backward(_Framework(arrays), arrays, kept, seeds)
+    given = [*arrays, *[each for each in seeds if each is not None]]
+    is_plain = not (is_recorded(given) or needs_dispatcher(given))
+    if is_plain or _batch(gradient.loop, arrays) is None:
+        framework = _Framework(Loop.run if is_plain else run, arrays[0].device)
+        return gradient.backward(framework, arrays, kept, seeds)
     # The backward loops are made for known shapes, so that has to wait until the graph runs.
-    wanted, given = list(gradient.wanted), [*(kept or ())]
-    found = iter(_backward_operator(gradient.loop.text, list(arrays), given, list(seeds), wanted))
+    wanted, kept = list(gradient.wanted), [*(kept or ())]
+    found = iter(_backward_operator(gradient.loop.text, list(arrays), kept, list(seeds), wanted))
     return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
 class _Framework:
-    run = staticmethod(run)
-
-    def __init__(self, arrays: Sequence[Tensor]) -> None:
-        self._device = arrays[0].device
+    def __init__(self, runner: Function, device: torch.device) -> None:
+        self.run = runner
+        self._device = device
 
     def zeros(self, shape: Sequence[int], kind: str) -> Tensor:
         return torch.zeros(shape, dtype=getattr(torch, kind), device=self._device)
@@ -134,9 +145,9 @@ class _Framework:
 
 class _FusedScan(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, loop: Loop, *arrays: Tensor) -> Tensors:
-        ctx.gradient = _gradient(loop, arrays, ctx.needs_input_grad[1:])
-        results = _run_natively(ctx.gradient.forward, arrays)
+    def forward(ctx: Any, kernel: Function, loop: Loop, *arrays: Tensor) -> Tensors:
+        ctx.gradient = _gradient(loop, arrays, ctx.needs_input_grad[2:])
+        results = kernel(ctx.gradient.forward, arrays)
         ctx.save_for_backward(*arrays, *results[len(loop.results) :])
         ctx.set_materialize_grads(False)
         return results[: len(loop.results)]
@@ -146,7 +157,7 @@ class _FusedScan(torch.autograd.Function):
         saved, count = ctx.saved_tensors, ctx.gradient.loop.num_arrays
         # A higher derivative has to know how the kept values depend on the arrays.
         kept = None if torch.is_grad_enabled() else saved[count:]
-        return None, *_pull_back(ctx.gradient, saved[:count], kept, seeds)
+        return None, None, *_pull_back(ctx.gradient, saved[:count], kept, seeds)
 
 
 class _TransformedScan(torch.autograd.Function):
@@ -195,7 +206,7 @@ def _results_without_data(text: str, arrays: list[Tensor]) -> list[Tensor]:
     for length in others:
         _private.check(length == steps, lambda: "scan: the inputs must have the same length")
     results = [each.new_empty(each.shape) for each in states]
-    shapes = loop.shapes(_step_shapes(loop, arrays, -1))
+    shapes = loop.shapes(_step_shapes(loop, arrays, _known))
     batch = _batch(loop, arrays)
     for number, (axis, _) in zip(loop.results[len(states) :], loop.outputs, strict=True):
         shape = [batch if length < 0 else length for length in shapes[number]]

@@ -39,7 +39,7 @@ def scan(
 @torch.compiler.allow_in_graph
 def _enter(states: list[Tensor], inputs: list[Tensor], options: Any) -> list[Tensor]:
     """Return tensors like a step's arguments."""
-    sequences = in_step_order(Arguments("scan", *inputs), inputs, *options[:2])
+    sequences = in_step_order(Arguments("scan", *inputs, *states), inputs, *options[:2])
     slices = [each.sum(0, dtype=each.dtype) for each in sequences]
     return [*[each.clone() for each in states], *slices]
 
