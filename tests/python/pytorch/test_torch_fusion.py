@@ -77,6 +77,15 @@ def through_views(x, w, s, t):
     return torch.zeros_like(x).index_add(0, t, rows.flatten(1))
 
 
+def masked(x, s, t):
+    s, t = torch.stack([s, t])[:, s != t]
+    return add(x, t, x[s] * (x[s] * x[t]).sum(-1, keepdim=True))
+
+
+def dropping_rows(x, s):
+    return kf.gather_elements(x, (3 * s - 15)[:, None].expand(-1, WIDTH), invalid="drop")
+
+
 FUSED = {
     "index_add": lambda x, w, s, t: torch.zeros_like(x).index_add(0, t, x[s] * w[:, None]),
     "scatter_add": lambda x, w, s, t: add(x, t, w.view(-1, 1) * x.index_select(0, s)),
@@ -101,6 +110,13 @@ FUSED = {
     "batched": batched,
     "views": through_views,
     "keyfold": lambda x, w, s, t: kf.segment_reduce(x[s] * w[:, None], t, len(x)),
+    "dropping": lambda x, w, s, t: kf.scatter_elements(
+        x, spread(3 * t - 15, x[s]), dropping_rows(x, s), "add", invalid="drop"
+    ),
+    "implied size": lambda x, w, s, t: torch_scatter.scatter_add(x[s] * w[:, None], t, 0),
+    "out": lambda x, w, s, t: torch_scatter.scatter_add(x[s], t, 0, out=torch.zeros_like(x)),
+    "csr": lambda x, w, s, t: torch_scatter.segment_csr(x[s], torch.tensor([2, 5, 2000])),
+    "masked": lambda x, w, s, t: masked(x, s, t),
     **{
         f"torch_scatter {reduce}": lambda x, w, s, t, reduce=reduce: torch_scatter.scatter(
             x[s], t, 0, dim_size=len(x), reduce=reduce
@@ -159,6 +175,15 @@ def test_graphs_with_hardly_an_edge(name, edges):
     x, w, s, t = graph(edges)
     compiled = torch.compile(FUSED[name], backend=Graphs(), fullgraph=True)
     torch.testing.assert_close(step(compiled, x, w, s, t), step(FUSED[name], x, w, s, t))
+
+
+def test_an_index_that_comes_as_a_column():
+    def layer(x, s, t):
+        return torch.zeros_like(x).scatter_add(0, t.expand(-1, WIDTH), x[s])
+
+    x, _, s, t = graph()
+    graphs, _ = compare(layer, x, s, t[:, None])
+    assert graphs.largest() <= EDGES
 
 
 def test_a_16_bit_table_with_float32_weights():

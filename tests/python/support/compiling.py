@@ -5,6 +5,7 @@ import contextlib
 import torch
 from functorch.compile import make_boxed_func
 from torch._inductor.compile_fx import compile_fx
+from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 import keyfold.torch
 
@@ -35,7 +36,7 @@ class Graphs(list):
         nodes = [node for part in self for node in part.graph.nodes if node.op == "call_function"]
         values = [each.meta.get("val") for each in nodes if not getattr(each.target, "is_view", 0)]
         sizes = [each.numel() for each in values if isinstance(each, torch.Tensor)]
-        return max(size if isinstance(size, int) else size.node.hint for size in sizes)
+        return max(optimization_hint(size, fallback=100) for size in sizes)
 
 
 def step(function, *arguments):

@@ -14,7 +14,7 @@ class Gathered(NamedTuple):
     table: Any
     dim: int
     index: Any
-    invalid: str  # "raise", "wrap" or "drop"
+    invalid: str  # "raise", "wrap", "drop" or "wrap or drop"
 
 
 class Given(NamedTuple):

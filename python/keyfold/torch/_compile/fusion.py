@@ -12,7 +12,17 @@ from .._indices import resized
 from . import inductor, operators
 from .eager_kernels import accumulates
 from .expression import Expression, Gathered, Given, Step, leaves, to_text
-from .nodes import arguments_of, is_one, is_tensor, name_of, same, shape_of, sizes_from, value_of
+from .nodes import (
+    UnknownSize,
+    arguments_of,
+    is_one,
+    is_tensor,
+    name_of,
+    same,
+    shape_of,
+    sizes_for,
+    value_of,
+)
 from .patterns import Scatter, read_expression, read_scatter, without_reshapes
 from .picks import fuse_pick, fuse_picks_gradient
 
@@ -21,21 +31,30 @@ _STORED = "whose values must be stored"
 
 def fuse(graph: Graph) -> tuple[list[str], list[str]]:
     """Return a description of each node that was fused, and of each other one that accumulates."""
-    fused, unfused = [], []
+    fused: list[str] = []
+    unfused: list[str] = []
     for node in list(graph.nodes):
         name = name_of(node.target) or name_of(node.target, "keyfold")
         name += " (backward)" if inductor.is_backward(node) else ""
-        with graph.inserting_before(node):
-            if _fuse_sum(node) or fuse_pick(node):
-                fused.append(name)
-            elif scatter := read_scatter(node):
-                if obstacle := _fuse_scatter(node, scatter):
-                    unfused.append(f"{name} {obstacle}")
-                else:
-                    fused.append(name)
-            elif accumulates(node.target, node.args, node.kwargs):
-                unfused.append(f"{name} that is not a plain scatter by one vector of indices")
+        try:
+            with graph.inserting_before(node):
+                obstacle = _fuse_node(node)
+        except UnknownSize:
+            obstacle = "whose size depends on the data"
+        if obstacle is not None:
+            (unfused if obstacle else fused).append(f"{name} {obstacle}".strip())
     return fused, unfused
+
+
+def _fuse_node(node: Node) -> str | None:
+    """Return why it was not fused, or "" if it was, or None if it is of no concern."""
+    if _fuse_sum(node) or fuse_pick(node):
+        return ""
+    if scatter := read_scatter(node):
+        return _fuse_scatter(node, scatter)
+    if accumulates(node.target, node.args, node.kwargs):
+        return "that is not a plain scatter by one vector of indices"
+    return None
 
 
 def _is_stored(leaf: Expression, shape: tuple[Any, ...]) -> bool:
@@ -67,7 +86,7 @@ def _fuse_scatter(node: Node, scatter: Scatter) -> str:
         return ""
     values, axis = without_reshapes(scatter.values, scatter.axis)
     expression, obstacle = read_expression(values, axis), ""
-    is_plain = isinstance(expression, Gathered) and expression.invalid != "drop"
+    is_plain = isinstance(expression, Gathered) and "drop" not in expression.invalid
     if scatter.reduce in ("argmin", "argmax") and not is_plain:
         return _STORED
     is_needed = isinstance(expression, Step) and _has_other_uses(values, node)
@@ -118,5 +137,5 @@ def _replace(
     tensors: list[Node] = []
     text, result = to_text(values, tensors), value_of(node)
     known = [*tensors, *filter(is_tensor, rest)]
-    sizes, result_sizes = (sizes_from(node.graph, each, known) for each in (shape, result.shape))
+    sizes, result_sizes = (sizes_for(node, each, known) for each in (shape, result.shape))
     inductor.retarget(node, operator, text, tensors, sizes, axis, result_sizes, result.dtype, *rest)

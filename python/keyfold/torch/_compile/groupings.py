@@ -75,9 +75,10 @@ def in_range(values: Tensor, length: int, invalid: str) -> Tensor:
     low, high = extremes(values)
     if low >= 0 and high < length:
         return values
-    if invalid == "drop":
-        return values.masked_fill(values >= length, -1)
-    if high >= length or low < (-length if invalid == "wrap" else 0):
+    lowest = -length if "wrap" in invalid else 0
+    if "drop" not in invalid and (high >= length or low < lowest):
         culprit = high if high >= length else low
         raise IndexError(f"index {culprit} is out of bounds for an axis of length {length}")
-    return torch.where(values < 0, values + length, values)
+    values = values.long()
+    is_outside = (values >= length) | (values < lowest)
+    return torch.where(values < 0, values + length, values).masked_fill_(is_outside, -1)

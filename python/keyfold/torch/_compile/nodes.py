@@ -1,11 +1,17 @@
 """Reading the nodes of a graph of ATen operators."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
-from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true, sym_eq
+from torch import SymInt, Tensor
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import (
+    guard_or_false,
+    has_free_unbacked_symbols,
+    statically_known_true,
+    sym_eq,
+)
 
 from . import inductor
 
@@ -47,14 +53,25 @@ def is_one(size: Any) -> bool:
     return isinstance(size, int) and size == 1
 
 
-def sizes_from(graph: Graph, shape: Sequence[Any], tensors: list[Node]) -> list[Node | int]:
-    """Return the shape as arguments. A size that depends on data has no node but its tensor's."""
+class UnknownSize(Exception):
+    """A size depends on data, and nothing before the node holds it."""
+
+
+def sizes_for(node: Node, shape: Sequence[Any], tensors: list[Node]) -> list[Node | int]:
+    """Return the shape as arguments for that node, which also reads those tensors."""
 
     def argument(size: Any) -> Node | int:
-        for tensor in [] if isinstance(size, int) else tensors:
+        if not has_free_unbacked_symbols(size):
+            return node.graph.materialize_symint(size)
+        # PyTorch might read such a size from a later tensor, or from one that fusion removes.
+        for tensor in tensors:
             for dim, own in enumerate(shape_of(tensor)):
-                if not isinstance(own, int) and statically_known_true(own == size):
-                    return graph.create_size_node(tensor, dim)
-        return graph.materialize_symint(size)
+                if statically_known_true(own == size):
+                    return node.graph.create_size_node(tensor, dim)
+        for earlier in itertools.takewhile(lambda each: each is not node, node.graph.nodes):
+            own = earlier.meta.get("val")
+            if isinstance(own, SymInt) and statically_known_true(own == size):
+                return earlier
+        raise UnknownSize
 
     return [argument(size) for size in shape]

@@ -99,7 +99,7 @@ def _fold_expression(
     else:
         result.copy_(start)
     onto = (out, axis, reduce, include_self and not starts_afresh)
-    if is_stored and invalid != "drop":
+    if is_stored:
         _scatter(values.tensor, groupings.in_range(ids, count, invalid), *onto)
     else:
         _scatter_in_tiles(values, groupings.checked(ids, count, invalid), *onto)

@@ -19,6 +19,7 @@ _MOST_STEPS = 8
 _REDUCTIONS = {"add": "sum", "min": "amin", "max": "amax"} | {
     name: name for name in ("sum", "mean", "argmin", "argmax")
 }
+_WRAPPING = {"raise": "wrap", "drop": "wrap or drop"}
 
 
 class Scatter(NamedTuple):
@@ -36,10 +37,16 @@ def read_scatter(node: Node) -> Scatter | None:
     """Return its parts if the node folds whole slices by a vector of indices."""
     if name_of(node.target, "keyfold") == "segment_reduce":
         return _read_segment_reduce(arguments_of(node))
-    name = name_of(node.target)
-    if name not in ("index_add", "scatter_add", "scatter_reduce", "index_put"):
+    name = name_of(node.target) or name_of(node.target, "keyfold")
+    if name not in ("index_add", "scatter_add", "scatter_reduce", "index_put", "scatter_elements"):
         return None
-    call = arguments_of(node)
+    call, invalid = arguments_of(node), "wrap" if name == "index_put" else "raise"
+    if name == "scatter_elements":
+        data, index, updates, reduce, dim, invalid = node.args
+        if reduce not in _REDUCTIONS:
+            return None
+        call = {"self": data, "dim": dim, "index": index, "src": updates}
+        call["reduce"], invalid = _REDUCTIONS[reduce], _WRAPPING[invalid]
     values = call.get("source") or call.get("src") or call["values"]
     shape, given = shape_of(node), shape_of(values)
     if not shape or len(given) != len(shape) or call.get("alpha", 1) != 1:
@@ -57,7 +64,6 @@ def read_scatter(node: Node) -> Scatter | None:
     reduce, include_self = call.get("reduce", "sum"), call.get("include_self", True)
     fill = uniform_value(call["self"])
     start = call["self"] if fill is None else fill
-    invalid = "wrap" if name == "index_put" else "raise"
     return Scatter(values, axis, index, invalid, reduce, start, include_self)
 
 
@@ -78,18 +84,24 @@ def read_gather(node: Node) -> Gathered | None:
         table, (dim, index) = node.args[0], _sole_index(node.args[1])
         wraps = name_of(inductor.came_from(node)) != "index_select"
         return Gathered(table, dim, index, "wrap" if wraps else "raise") if index else None
-    if name == "embedding":
-        table, dim, index = node.args[0], 0, node.args[1]
-    elif name == "gather" and shape_of(node):
-        table, dim, index = node.args[0], node.args[1] % len(shape_of(node)), node.args[2]
-        is_whole = same(shape_of(index), resized(shape_of(table), dim, shape_of(index)[dim]))
-        index = _column(index, dim) if is_whole else None
-    elif name_of(node.target, "keyfold") == "take":
+    if name_of(node.target, "keyfold") == "take":
         table, index, dim = node.args
-        return Gathered(table, dim, index, "drop")
+        return Gathered(table, dim % len(shape_of(table)), index, "drop")
+    invalid = "raise"
+    if name == "embedding":
+        table, index = node.args[:2]
+        return Gathered(table, 0, index, invalid) if _is_vector(index) else None
+    if name == "gather_elements":
+        table, index, dim, rule = node.args
+        invalid = _WRAPPING[rule]
+    elif name == "gather" and shape_of(node):
+        table, dim, index = node.args[:3]
     else:
         return None
-    return Gathered(table, dim, index, "raise") if _is_vector(index) else None
+    dim %= len(shape_of(node))
+    is_whole = same(shape_of(index), resized(shape_of(table), dim, shape_of(index)[dim]))
+    column = _column(index, dim) if is_whole else None
+    return column and Gathered(table, dim, column, invalid)
 
 
 def without_reshapes(node: Node, axis: int) -> tuple[Node, int]:
@@ -172,10 +184,20 @@ def _column(index: Node, axis: int) -> Node | None:
             index = source
             continue
         if name_of(index.target) not in ("expand", "repeat"):
-            return None
+            return _flattened(index, axis)
         length, source = shape_of(index)[axis], index.args[0]
         axis -= len(shape_of(index)) - len(shape_of(source))
         if axis < 0 or not same(shape_of(source)[axis], length):
             return None
         index = source
     return index
+
+
+def _flattened(index: Node, axis: int) -> Node | None:
+    """Return a new node for an index that is a vector in all but its rank."""
+    if not all(map(is_one, resized(shape_of(index), axis, 1))):
+        return None
+    with index.graph.inserting_before(min(index.users)):
+        flat = index.graph.call_function(torch.ops.aten.view.default, (index, [-1]))
+    flat.meta["val"] = value_of(index).view(-1)
+    return flat if _is_vector(flat) else None

@@ -3,13 +3,11 @@
 This is how torch_scatter takes a minimum or maximum. Both go straight to the table's own rows.
 """
 
-from typing import Any
-
 import torch
 from torch.fx import Node
 
 from . import inductor, operators
-from .nodes import name_of, shape_of, sizes_from, value_of
+from .nodes import name_of, shape_of, sizes_for, value_of
 from .patterns import Scatter, read_gather, uniform_value
 
 
@@ -43,7 +41,7 @@ def fuse_picks_gradient(node: Node, scatter: Scatter) -> bool:
 
 
 def _rows(user: Node, positions: Node, table: Node, dim: int, index: Node, invalid: str) -> Node:
-    length: Any = sizes_from(user.graph, [shape_of(table)[dim]], [table])[0]
+    length = sizes_for(user, [shape_of(table)[dim]], [table])[0]
     rows = user.graph.call_function(operators.look_up, (positions, index, length, invalid))
     value = value_of(positions).new_empty(shape_of(positions), dtype=torch.int64)
     rows.meta = {**user.meta, "val": value}
