@@ -317,3 +317,21 @@ def test_the_benchmark_checks_its_gradients(capsys):
     assert main(["bench", *names, "--suite", "scan_training", *quick]) == 0
     shown = capsys.readouterr().out
     assert shown.count("| train-scan-") == 4 and "is wrong" not in shown
+
+
+def test_a_body_whose_backward_pass_is_too_large_to_fuse():
+    def body(h, x):
+        for _ in range(12_000):
+            h = h.tanh() * x
+        return (h,)
+
+    start = torch.tensor(0.5, dtype=torch.float64, requires_grad=True)
+    inputs = torch.full((1,), 1.0001, dtype=torch.float64, requires_grad=True)
+    (last,), _ = kf.scan(kf.fuse(body), [start], [inputs])
+    with torch.no_grad():
+        assert torch.equal(last, kf.scan(kf.fuse(body), [start], [inputs])[0][0])
+    assert "WithGradientOf" in last.grad_fn.name()
+    found, expected = (
+        torch.autograd.grad(y, [start, inputs]) for y in (last, *body(start, *inputs))
+    )
+    torch.testing.assert_close(found, expected)

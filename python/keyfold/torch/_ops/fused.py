@@ -20,6 +20,8 @@ from .library import Function
 from .replay import Replay, as_tensor
 from .unrolled import Tensors, unrolled
 
+_SURELY_DIFFERENTIABLE = 1024
+
 
 def scan(
     call: Arguments, trace: Trace, states: list[Tensor], inputs: list[Tensor], options: Any
@@ -51,8 +53,32 @@ def run(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
         kernel = _dispatched
     # An exported graph keeps no Function, so there the operator's own derivative serves.
     if is_recorded(arrays) and not torch.compiler.is_exporting():
-        return _FusedScan.apply(kernel, loop, *arrays)
+        if _has_fused_gradient(loop, arrays):
+            return _FusedScan.apply(kernel, loop, *arrays)
+        values = kernel(loop, [each.detach() for each in arrays])
+        return tuple(map(_WithGradientOf.apply, _replayed(loop, arrays), values))
     return kernel(loop, arrays)
+
+
+def _has_fused_gradient(loop: Loop, arrays: Sequence[Tensor]) -> bool:
+    """The backward pass of a huge body may have more values than a program can."""
+    if len(loop.records) < _SURELY_DIFFERENTIABLE:
+        return True
+    try:
+        _gradient(loop, arrays, [each.requires_grad for each in arrays])
+    except ValueError:
+        return False
+    return True
+
+
+class _WithGradientOf(torch.autograd.Function):
+    @staticmethod
+    def forward(_ctx: Any, _replayed: Tensor, values: Tensor) -> Tensor:
+        return values.clone()
+
+    @staticmethod
+    def backward(_ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad, None
 
 
 def _dispatched(loop: Loop, arrays: Sequence[Tensor]) -> Tensors:
