@@ -113,6 +113,7 @@ FUSED = {
     "dropping": lambda x, w, s, t: kf.scatter_elements(
         x, spread(3 * t - 15, x[s]), dropping_rows(x, s), "add", invalid="drop"
     ),
+    "dropped rows": lambda x, w, s, t: add(x, t, dropping_rows(x, s)),
     "implied size": lambda x, w, s, t: torch_scatter.scatter_add(x[s] * w[:, None], t, 0),
     "out": lambda x, w, s, t: torch_scatter.scatter_add(x[s], t, 0, out=torch.zeros_like(x)),
     "csr": lambda x, w, s, t: torch_scatter.segment_csr(x[s], torch.tensor([2, 5, 2000])),
@@ -269,7 +270,7 @@ def test_a_plan_never_outlives_its_index():
     others = [t.roll(shift) for shift in range(20)]
     for each in others:
         compiled(x, w, s, each)
-    assert len(groupings._recent) == groupings._MOST_INDICES
+    assert len(groupings._recent) == groupings._MOST_PLANS
     del s, t, index, others, each
     gc.collect()
     assert not groupings._recent

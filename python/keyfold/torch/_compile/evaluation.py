@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ... import _core
-from .._indices import resized
+from .._indices import extremes, resized
 from . import groupings
 from .expression import Filled, Gathered, Given, Step, from_text
 
@@ -17,7 +17,7 @@ def prepare(text: str, tensors: list[Tensor], shape: list[int], axis: int) -> An
     """Return the expression with checked indices, and with all that needs no position computed.
 
     What is left consists of numbers, tensors that broadcast, Givens by position, Steps, and
-    Gathereds whose tables are shaped like the values.
+    Gathereds whose tables are shaped like the values. Only those that drop a row say "drop".
     """
 
     def visit(part: Any) -> Any:
@@ -40,7 +40,9 @@ def prepare_gather(gathered: Gathered, shape: list[int], axis: int) -> Gathered:
     table, dim, index, invalid = gathered
     length = table.shape[dim]
     table = table.reshape(resized(tuple(shape), axis, length))
-    return Gathered(table, axis, groupings.checked(index, length, invalid), "drop")
+    rows = groupings.in_range(index, length, invalid)
+    has_dropped = "drop" in invalid and extremes(rows)[0] < 0
+    return Gathered(table, axis, rows, "drop" if has_dropped else "raise")
 
 
 def _before_gathering(step: Step) -> Any:
@@ -50,9 +52,9 @@ def _before_gathering(step: Step) -> Any:
     gathers = [each for each in step.operands if isinstance(each, Gathered)]
     if not gathers:
         return _apply(step.name, *step.operands)
-    table, axis, index, _ = first = gathers[0]
+    table, axis, index, invalid = first = gathers[0]
     are_alike = all(each.index is index and each.table.shape == table.shape for each in gathers)
-    if not are_alike or index.low < 0 or table.shape[axis] > len(index.values):
+    if not are_alike or invalid == "drop" or table.shape[axis] > len(index):
         return step
     tables = [each.table if isinstance(each, Gathered) else each for each in step.operands]
     return first._replace(table=_apply(step.name, *tables))
@@ -69,7 +71,7 @@ def reader(expression: Any, axis: int) -> Callable[[slice | Tensor], Tensor]:
 
     def visit(part: Any, positions: slice | Tensor) -> Any:
         if isinstance(part, Gathered):
-            return _core.take(part.table, part.index.values[positions], axis)
+            return _core.take(part.table, part.index[positions], axis)
         if isinstance(part, Given):
             if isinstance(positions, slice):
                 return part.tensor[(slice(None),) * axis + (positions,)]

@@ -29,7 +29,7 @@ _EXPRESSION = (
 _TILE_ELEMENTS = {"cpu": 1 << 19}
 _GPU_TILE_ELEMENTS = 1 << 24
 _NAMES = {"amin": "min", "amax": "max"}
-_NARROW_BYTES = 64  # Stored rows up to this size fold faster in input order than by a Plan.
+_NARROW_BYTES = 64  # Stored rows up to this size fold as fast without a Plan.
 
 
 def _define(schema: str, kernel: Callable[..., Tensor], fake: Callable[..., Tensor]) -> Any:
@@ -76,23 +76,22 @@ def _fold_expression(
     values = evaluation.prepare(text, [*tensors, ids], shape, axis)
     is_plain_sum = reduce == "sum" and fill == 0 and math.copysign(1, fill) > 0
     starts_afresh = start is None and (is_plain_sum or not include_self)
+    ids = groupings.in_range(ids, count, invalid)
 
-    def fold(x: Tensor, keys: Any, weights: Tensor | None = None) -> Tensor:
+    def fold(x: Tensor, keys: Any, rows: Tensor | None = None, weights: Any = None) -> Tensor:
         empty, wanted = (fill, dtype) if dtype.is_floating_point else (None, None)
-        options = (None, weights, None if is_plain_sum else empty, wanted, "drop", out)
+        options = (rows, weights, None if is_plain_sum else empty, wanted, "drop", out)
         _core.segment_reduce(x, keys, count, _NAMES.get(reduce, reduce), axis, *options)
         return result
 
     stored_shape = resized(tuple(shape), axis, len(ids))
     is_stored = isinstance(values, Given) and values.tensor.shape == stored_shape
     if starts_afresh and is_stored:
-        if _width(shape, axis) * out.itemsize <= _NARROW_BYTES:
-            return fold(values.tensor, groupings.in_range(ids, count, invalid))
-        return fold(values.tensor, groupings.checked(ids, count, invalid).plan(count))
+        is_narrow = _width(shape, axis) * out.itemsize <= _NARROW_BYTES
+        return fold(values.tensor, ids if is_narrow else groupings.plan_for(ids, count))
     rows, weights = _as_product(values, axis, reduce)
     if starts_afresh and rows is not None:
-        plan = groupings.checked(ids, count, invalid).plan_with_rows(count, rows.index)
-        return fold(rows.table, plan, weights)
+        return fold(rows.table, groupings.plan_for(ids, count), rows.index, weights)
 
     if start is None:
         result.fill_(fill)
@@ -100,9 +99,9 @@ def _fold_expression(
         result.copy_(start)
     onto = (out, axis, reduce, include_self and not starts_afresh)
     if is_stored:
-        _scatter(values.tensor, groupings.in_range(ids, count, invalid), *onto)
+        _scatter(values.tensor, ids, *onto)
     else:
-        _scatter_in_tiles(values, groupings.checked(ids, count, invalid), *onto)
+        _scatter_in_tiles(values, ids, *onto)
     return result
 
 
@@ -116,8 +115,8 @@ def _as_product(values: Any, axis: int, reduce: str) -> tuple[Gathered | None, T
         weights = scale.tensor.reshape(scale.tensor.shape[axis:])
     is_float = weights is None or weights.is_floating_point()
     if isinstance(rows, Gathered) and rows.table.is_floating_point() and is_float:
-        # A dropped row is a row of zeros, which only a sum may leave out.
-        return (rows, weights) if rows.index.low >= 0 or reduce == "sum" else (None, None)
+        # A dropped row is a row of zeros, which keeps its place in the fold.
+        return (None, None) if rows.invalid == "drop" else (rows, weights)
     return None, None
 
 
@@ -132,10 +131,10 @@ def _scatter(
         )
 
 
-def _scatter_in_tiles(values: Any, ids: groupings.Index, out: Tensor, axis: int, *how: Any) -> None:
+def _scatter_in_tiles(values: Any, ids: Tensor, out: Tensor, axis: int, *how: Any) -> None:
     """Each tile holds whole segments, so that their folds are not cut."""
     count = out.shape[axis]
-    plan, read = ids.plan(count), evaluation.reader(values, axis)
+    plan, read = groupings.plan_for(ids, count), evaluation.reader(values, axis)
     order, offsets = (adapter_named("torch").read_part(plan, each) for each in ("order", "offsets"))
     marks = torch.arange(0, len(order), _tile_length(out, out.shape, axis), device=order.device)
     cuts = torch.cat([torch.searchsorted(offsets, marks), marks.new_full((1,), count)])
@@ -144,7 +143,7 @@ def _scatter_in_tiles(values: Any, ids: groupings.Index, out: Tensor, axis: int,
     for (first, begin), (last, end) in itertools.pairwise(bounds):
         positions = order[begin:end]
         part = out.narrow(axis, first, last - first)
-        _scatter(read(positions), ids.values[positions] - first, part, axis, *how)
+        _scatter(read(positions), ids[positions] - first, part, axis, *how)
 
 
 def _sum_expression(
@@ -184,14 +183,14 @@ def _dot_rows(
     outer, heads = math.prod(shape[:axis]), math.prod(shape[axis + 1 : first_summed])
     depth, operands = math.prod(shape[first_summed:]), []
     for table, _, index, _ in factors:
-        operands += [table.to(dtype).reshape(outer, table.shape[axis], heads, depth), index.values]
+        operands += [table.to(dtype).reshape(outer, table.shape[axis], heads, depth), index]
     products = _core.dot(*operands, torch.promote_types(dtype, torch.float32))
     return products.to(dtype).view(result_shape)
 
 
 def _look_up(positions: Tensor, index: Tensor, length: int, invalid: str) -> Tensor:
     """Return `index[positions]`, with `length` where either is dropped."""
-    rows = groupings.checked(index, length, invalid).values.long()
+    rows = groupings.in_range(index, length, invalid).long()
     shifted = torch.where(rows < 0, 0, rows - length)
     found = _core.gather_elements(shifted, positions.reshape(-1), 0, "drop")
     return found.view(positions.shape) + length
