@@ -56,6 +56,7 @@ def main() -> None:
         print(f"{len(text)} words, {vocabulary_size} distinct; world size {ranks}")
         for name, value in digests.items():
             print(f"digest of {name}: {value}")
+    dist.barrier()  # Gloo's threads must let go of the last tensors before Python exits.
     dist.destroy_process_group()
 
 
