@@ -4,9 +4,11 @@
 
 #include <memory>
 
+#include "cpu/fold/arranged.h"
 #include "cpu/fold/grouped_batch.h"
 #include "cpu/kernels.h"
 #include "cpu/keys/groups.h"
+#include "cpu/runtime/machine.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/prefetch.h"
 #include "cpu/tuning.h"
@@ -202,6 +204,14 @@ bool does_better_swapped(const Fold& fold, const Groups& groups) {
          groups.size <= tuning::kLongestSwappedAxis;
 }
 
+/// Between batches, the values push the rows and weights out of the cache. A pass of their own
+/// reads them faster, unless all of them are few.
+bool does_better_arranged(const Fold& fold, const Groups& groups) {
+  return groups.order.has_storage() && !fold.grouped_rows.has_storage() &&
+         can_arrange_product(fold) &&
+         groups.size * itemsize(fold.rows.dtype()) > this_machine().l2_bytes;
+}
+
 }  // namespace
 
 Fold with_swapped_axes(Fold fold) {
@@ -215,6 +225,10 @@ void write_absent_keys(const Fold& fold) {
 
 void fold_grouped(const Fold& fold, const Groups& groups, bool skips_absent) {
   if (fold.out.size() == 0) return;
+  if (does_better_arranged(fold, groups)) {
+    const ArrangedProduct product = arrange_product(fold, groups);
+    return fold_grouped(product.fold, product.groups, skips_absent);
+  }
   std::optional<Fold> swapped;
   if (does_better_swapped(fold, groups)) swapped = with_swapped_axes(fold);
   Level level(swapped ? *swapped : fold, groups, skips_absent);

@@ -118,3 +118,17 @@ def test_a_plan_moves_to_cuda_and_back():
     assert to_host(kf.segment_reduce(to_gpu(x), moved)).tolist() == [2, 4]
     assert kf.segment_reduce(x, moved.to("cpu")).tolist() == [2, 4]
     assert to_host(moved.counts).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "int32"])
+@pytest.mark.parametrize("row_type", ["int32", "uint64"])
+def test_rows_too_many_for_the_cache_are_arranged_on_the_way(force_strategy, dtype, row_type):
+    rng = np.random.default_rng(0)
+    size = 1_200_000
+    x, weights = (random_values(rng, shape, np.dtype(dtype)) for shape in ((50, 2), (size,)))
+    ids = np.minimum(rng.zipf(1.3, size), 9000) - 2
+    rows = rng.integers(0, 50, 2 * size).astype(row_type)[::-2]
+    expected = kf.segment_reduce(x[rows], ids, 9000, weights=weights, invalid="drop")
+    force_strategy("grouped")
+    actual = kf.segment_reduce(x, ids, 9000, rows=rows, weights=weights, invalid="drop")
+    assert_same(actual, expected)
