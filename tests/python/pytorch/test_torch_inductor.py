@@ -42,6 +42,20 @@ def test_each_state_of_the_switch_has_its_own_code():
         torch.compiler.reset()
 
 
+def test_relu_saves_its_result_and_no_mask():
+    def activated(x):
+        return layer(x).relu().sin()
+
+    torch.compiler.reset()
+    saved, x = [], X.clone().requires_grad_()
+    with switched_on():
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+            result = torch.compile(activated)(x)
+        actual, expected = (torch.autograd.grad(y.sum(), x)[0] for y in (result, activated(x)))
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-3)
+    assert torch.float32 in (kinds := {each.dtype for each in saved}) and torch.bool not in kinds
+
+
 def test_a_backward_pass_is_not_served_from_the_other_state():
     def read(x):
         return x[SOURCES, TARGETS % 2]

@@ -1,7 +1,7 @@
 """The operators for which compiled code calls the kernels of eager mode.
 
 Those that accumulate reach keyfold that way. The others are the steps of a forward pass that
-Inductor would round differently.
+Inductor would round differently, and one that it makes slow.
 """
 
 import functools
@@ -60,6 +60,12 @@ def _may_round_differently(operator: Any, args: Sequence[Any], kwargs: dict[str,
     return any(name == "div" or each.dtype in (torch.float32, torch.float64) for each in tensors)
 
 
+def _would_store_a_mask(operator: Any, args: Sequence[Any]) -> bool:
+    """For the gradient of relu, Inductor stores bools. On a CPU that takes ten times as long as the
+    relu, whose result the next layer usually keeps anyway."""
+    return name_of(operator) == "threshold_backward" and _value(args[0]).is_cpu
+
+
 def _value(argument: Any) -> Any:
     return argument.meta.get("val") if isinstance(argument, Node) else argument
 
@@ -79,7 +85,7 @@ def _decompose(operator: Any, decompose: Callable[..., Any], /, *args: Any, **kw
 
 def _is_eager(operator: Any, args: Sequence[Any], kwargs: dict[str, Any], backward: bool) -> bool:
     rounds = not backward and _may_round_differently(operator, args, kwargs)
-    return rounds or accumulates(operator, args, kwargs)
+    return rounds or accumulates(operator, args, kwargs) or _would_store_a_mask(operator, args)
 
 
 def choose(graph: Graph) -> None:
