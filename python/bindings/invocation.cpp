@@ -86,7 +86,7 @@ Invocation::Invocation(const char* operator_name, nb::handle first)
     : name_(operator_name), first_(first) {
   if (is_plain_numpy(first)) return;
   stream_ = array_helper("current_stream")(first);
-  if (!stream_.is_none()) stream_scope_.emplace(PyLong_AsVoidPtr(stream_.ptr()));
+  if (!stream_.is_none()) gpu_scope_.emplace(stream_);
 }
 
 Tensor Invocation::adopt(nb::handle value, const char* argument, bool holds_indices) {

@@ -8,7 +8,7 @@
 #include "core/fail.h"
 #include "core/portable.h"
 #include "core/reductions/table.h"
-#include "keyfold/runtime.h"
+#include "gpu_scope.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold::python {
@@ -33,7 +33,7 @@ inline Invalid to_invalid(nb::handle value) { return parse_invalid(to_text(value
 /// Bindings take handles and convert them here, so that every error names operator and argument.
 class Invocation {
  public:
-  /// The result takes the kind of `first`, and GPU work runs on the current stream of its library.
+  /// The result takes the kind of `first`, and GPU work takes the stream and memory of its library.
   Invocation(const char* operator_name, nb::handle first);
 
   Tensor array(nb::handle value, const char* argument);
@@ -67,7 +67,7 @@ class Invocation {
   nb::handle first_;
   nb::handle out_;
   nb::object stream_ = nb::none();
-  std::optional<StreamScope> stream_scope_;
+  std::optional<GpuScope> gpu_scope_;
   std::optional<Device> device_;  ///< The first array's, to which lists are moved.
 };
 

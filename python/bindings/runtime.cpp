@@ -5,6 +5,7 @@
 
 #include "invocation.h"
 #include "ops/backends.h"
+#include "ops/call.h"
 
 namespace keyfold::python {
 namespace {
@@ -23,6 +24,20 @@ nb::dict describe(const Info& facts) {
   described["num_threads"] = facts.num_threads;
   described["cuda"] = cuda;
   return described;
+}
+
+void bind_gpus(nb::module_& module) {
+  module.def("require_gpu", [](int gpu) { backend_for({DeviceKind::Cuda, gpu}); });
+  module.def("find_block", find_block);
+  module.def("mark_stream", [](int gpu, uintptr_t stream) {
+    const StreamScope scope(reinterpret_cast<void*>(stream));
+    return nb::cpp_function([wait = mark_stream(gpu)] { Invocation::unlocked(std::cref(wait)); });
+  });
+  module.def("set_nvrtc_folders", set_nvrtc_folders);
+  module.def("compile_for_gpu", [](const std::string& source, int capability) {
+    const std::string code = compile_for_gpu(source, capability);
+    return nb::bytes(code.data(), code.size());
+  });
 }
 
 }  // namespace
@@ -56,13 +71,7 @@ void bind_runtime(nb::module_& module) {
     Invocation call("bare_gather", matrix);
     return bare_gather(call.array(matrix, "matrix"), call.array(rows, "rows"));
   });
-  module.def(
-      "wait_for_stream",
-      [](int gpu, uintptr_t stream) {
-        const StreamScope scope(reinterpret_cast<void*>(stream));
-        wait_for_stream(gpu);
-      },
-      nb::call_guard<nb::gil_scoped_release>());
+  bind_gpus(module);
 }
 
 }  // namespace keyfold::python

@@ -107,13 +107,13 @@ const PlannedRows& rows_of(const Plan& self) {
 }
 
 std::optional<Plan> plan_transposed(const Plan& self, int64_t length, Arg stream) {
-  const StreamScope scope(stream.is_none() ? nullptr : PyLong_AsVoidPtr(stream.ptr()));
+  const GpuScope scope(stream);
   return Invocation::unlocked([&] { return rows_of(self).transposed(length); });
 }
 
 Tensor plan_part(const Plan& self, Arg name, Arg stream) {
   const std::string_view part = to_text(name, "part");
-  const StreamScope scope(stream.is_none() ? nullptr : PyLong_AsVoidPtr(stream.ptr()));
+  const GpuScope scope(stream);
   return Invocation::unlocked([&] {
     if (part == "counts") return self.counts();
     if (part == "offsets") return self.offsets();

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "core/arrays/dtypes.h"
 #include "core/arrays/keys.h"
@@ -59,6 +60,11 @@ struct Softmax {
   Tensor out;  ///< Contiguous, of a float type.
 };
 
+struct Survey {
+  int64_t largest_key = -1;
+  bool are_sorted = false;  ///< As in Ids. It may be false although they are.
+};
+
 struct Dot;     // core/reductions/dot.h
 struct Prefix;  // core/reductions/prefix.h
 struct Scan;    // core/scan/scan.h
@@ -80,8 +86,13 @@ class Backend {
   /// False while a graph is captured. The host can then read nothing, as compact groups need to.
   virtual bool can_wait() const { return true; }
 
+  /// Runs an operator's kernels, whose checks of ids may then be put off until all are queued.
+  /// `work` may be stopped and run again, so it must keep nothing from its first run.
+  virtual void speculate(const std::function<void()>& work) const { work(); }
+
   /// The largest key, or -1 if there is none.
   virtual int64_t largest_key(const Ids& ids) const = 0;
+  virtual Survey survey(const Ids& ids) const { return {largest_key(ids)}; }
   /// False only if every id is in range. Never throws IndexError, and need not look.
   virtual bool may_be_out_of_range(const Ids& ids) const = 0;
   /// An Int64 vector with each position's key, or kDropped.

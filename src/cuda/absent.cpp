@@ -13,6 +13,15 @@ CudaInfo info() { return {.problem = "this build has no CUDA back end"}; }
 
 // Such a build queues no work, so there is nothing to wait for.
 void hand_over(const Tensor& /*tensor*/, void* /*consumer*/) {}
-void wait_for_stream(int /*gpu*/) {}
+std::function<void()> mark_stream(int /*gpu*/) {
+  return [] {};
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void set_nvrtc_folders(std::vector<std::string> /*folders*/) {}
+
+std::string compile_kernel(const std::string& /*source*/, int /*capability*/) {
+  fail<TypeError>(info().problem);
+}
 
 }  // namespace keyfold::cuda

@@ -3,6 +3,7 @@
 
 #include "cuda/entry.h"
 #include "cuda/kernels.h"
+#include "cuda/runtime/speculation.h"
 
 namespace keyfold::cuda {
 namespace {
@@ -30,7 +31,9 @@ class CudaBackend final : public Backend {
   }
 
   bool can_wait() const override { return !queue().is_captured(); }
-  int64_t largest_key(const Ids& ids) const override { return cuda::largest_key(queue(), ids); }
+  void speculate(const std::function<void()>& work) const override { Speculation::run(gpu_, work); }
+  int64_t largest_key(const Ids& ids) const override { return survey(ids).largest_key; }
+  Survey survey(const Ids& ids) const override { return cuda::survey(queue(), ids); }
   bool may_be_out_of_range(const Ids& ids) const override {
     return cuda::may_be_out_of_range(queue(), ids);
   }
@@ -58,10 +61,10 @@ class CudaBackend final : public Backend {
     cuda::count(queue(), ids_of(keys, out.size()), out);
   }
   void gather(const Tensor& data, Keys keys, const Tensor& out) const override {
-    cuda::gather(queue(), data, ids_of(keys, data.shape()[1]), out);
+    cuda::gather(queue(), data, kept_ids_of(keys, data.shape()[1]), out);
   }
   void softmax(const Softmax& softmax, Keys keys) const override {
-    cuda::softmax(queue(), softmax, ids_of(keys, softmax.total.shape()[1]));
+    cuda::softmax(queue(), softmax, kept_ids_of(keys, softmax.total.shape()[1]));
   }
   void dot(const Dot& dot) const override { cuda::dot(queue(), dot); }
   void prefix(const Prefix& prefix) const override { cuda::prefix(queue(), prefix); }
@@ -70,13 +73,21 @@ class CudaBackend final : public Backend {
  private:
   Queue queue() const { return Queue(gpu_); }
 
+  /// As ids_of, without a kernel if a Plan has kept its keys.
+  Ids kept_ids_of(Keys keys, int64_t limit) const {
+    const Groups* groups = keys.as<Groups>();
+    if (groups == nullptr || !groups->position_keys.has_storage()) return ids_of(keys, limit);
+    queue().use(groups->position_keys);
+    return {groups->position_keys, {.limit = limit, .drop_above = true}};
+  }
+
   int gpu_;
 };
 
 }  // namespace
 
 const Backend& backend(int gpu) {
-  traits_of(gpu);
+  require_code_for(gpu);
   static const std::deque<CudaBackend> backends = [] {
     std::deque<CudaBackend> each;
     for (int index = 0; index < gpu_count(); ++index) each.emplace_back(index);

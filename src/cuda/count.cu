@@ -132,12 +132,9 @@ void count_keys(const Queue& queue, const KeyReader& keys, int64_t size, const T
 
 void count(const Queue& queue, const Ids& ids, const Tensor& out) {
   if (out.size() == 0) return check_ids(queue, ids);
-  const Rejections rejections(queue, ids.rule);
-  // `out` may be the user's, which an error must leave as it was.
-  const Tensor counts = can_reject(ids.rule) ? queue.temporary(out.shape(), out.dtype()) : out;
-  count_keys(queue, KeyReader(ids, rejections.slot()), ids.values.size(), counts);
+  const Rejections rejections(queue, ids);
+  count_keys(queue, KeyReader(ids, rejections.alarm()), ids.values.size(), out);
   rejections.raise(ids);
-  copy(queue, counts, out);
 }
 
 }  // namespace keyfold::cuda

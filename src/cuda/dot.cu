@@ -71,6 +71,7 @@ void launch_dot(const Queue& queue, const Dot& dot) {
 
 void dot(const Queue& queue, const Dot& dot) {
   if (dot.out.size() == 0) return;
+  queue.use(dot.b_ids.values);  // It may be a Plan's rows.
   if (dot.accumulator == DType::Complex64) return launch_dot<Complex<float>>(queue, dot);
   if (dot.accumulator == DType::Complex128) return launch_dot<Complex<double>>(queue, dot);
   if (dot.accumulator == DType::Int32) return launch_dot<int32_t>(queue, dot);

@@ -9,7 +9,7 @@ namespace keyfold::cuda {
 void copy(const Queue& queue, const Tensor& from, const Tensor& to);
 void fill(const Queue& queue, const Tensor& to, const Element& value);
 
-int64_t largest_key(const Queue& queue, const Ids& ids);
+Survey survey(const Queue& queue, const Ids& ids);
 bool may_be_out_of_range(const Queue& queue, const Ids& ids);
 Tensor locate(const Queue& queue, const Tuples& tuples);
 void drop_with_rows(const Queue& queue, const Tensor& keys, const Ids& rows);

@@ -15,6 +15,7 @@ struct RowMove {
   int64_t length;
   int64_t words;
   bool gathers;
+  Alarm gate;
 };
 
 template <class Word>
@@ -22,6 +23,7 @@ struct MoveRowWord {
   RowMove move;
 
   __device__ void operator()(int64_t index) const {
+    if (move.gate.has_rung()) return;
     const Place place(index, move.length, move.words);
     const int64_t key = move.keys[place.i];
     Word* const positioned =
@@ -40,8 +42,13 @@ void move_rows(const Queue& queue, const KeyReader& keys, const Tensor& by_posit
   const Shape& shape = by_position.shape();
   const int64_t width = itemsize(by_position.dtype());
   const int64_t word = std::min(row_word(by_position), row_word(by_key));
-  RowMove move = {keys,     Cube(by_position),       Cube(by_key),
-                  shape[1], shape[2] * width / word, gathers};
+  RowMove move = {keys,
+                  Cube(by_position),
+                  Cube(by_key),
+                  shape[1],
+                  shape[2] * width / word,
+                  gathers,
+                  gathers ? Alarm{} : Speculation::gate(queue)};
   if (word > width) move.by_position.strides[2] = move.by_key.strides[2] = word;
   visit_word(word, [&]<class Word>() {
     for_each(queue, shape[0] * shape[1] * move.words, MoveRowWord<Word>{move});
@@ -107,8 +114,8 @@ Tensor last_of_each_key(const Queue& queue, const Ids& ids) {
 
 void gather(const Queue& queue, const Tensor& data, const Ids& ids, const Tensor& out) {
   if (out.size() == 0) return check_ids(queue, ids);
-  const Rejections rejections(queue, ids.rule);
-  move_rows(queue, KeyReader(ids, rejections.slot()), out, data, true);
+  const Rejections rejections(queue, ids);
+  move_rows(queue, KeyReader(ids, rejections.alarm()), out, data, true);
   rejections.raise(ids);
 }
 

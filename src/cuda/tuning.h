@@ -21,6 +21,13 @@ inline constexpr int kResidentWideFoldBlocks = 4;
 inline constexpr int64_t kMostIdsInOneLaunch = 1 << 16;
 inline constexpr int64_t kMostKeysInOneLaunch = 12000;  ///< What fits 48 KiB of counters.
 
+/// Rows of accumulators up to this size are folded with atomics, if their order is free. Sorting
+/// the ids of wider rows costs less than clearing and reading a table of them.
+inline constexpr int64_t kMostBytesForAtomics = 64;
+
+/// After ids were wrongly taken for sorted, this many more calls with that number of keys sort.
+inline constexpr int kSortsAfterWrongGuess = 8;
+
 /// With more keys than this for each id, work follows the ids and not the keys.
 inline constexpr int64_t kSparseKeysPerId = 4;
 

@@ -32,7 +32,15 @@ Info info() {
 
 void hand_over(const Tensor& tensor, void* consumer) { cuda::hand_over(tensor, consumer); }
 
-void wait_for_stream(int gpu) { cuda::wait_for_stream(gpu); }
+std::function<void()> mark_stream(int gpu) { return cuda::mark_stream(gpu); }
+
+void set_nvrtc_folders(std::vector<std::string> folders) {
+  cuda::set_nvrtc_folders(std::move(folders));
+}
+
+std::string compile_for_gpu(const std::string& source, int capability) {
+  return cuda::compile_kernel(source, capability);
+}
 
 void select_isa(std::string_view name) { cpu::select_isa(name); }
 

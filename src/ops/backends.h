@@ -3,8 +3,10 @@
 
 #include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "keyfold/tensor.h"
 
@@ -14,8 +16,15 @@ namespace keyfold {
 /// the current one, and the memory is not reused before that stream is done with it.
 KEYFOLD_API void hand_over(const Tensor& tensor, void* consumer);
 
-/// Blocks until the current stream's work on that GPU is done.
-KEYFOLD_API void wait_for_stream(int gpu);
+/// Returns a function, for any thread to call once, that waits for the work now queued on that
+/// GPU's current stream. It does not need the stream to exist any more.
+KEYFOLD_API std::function<void()> mark_stream(int gpu);
+
+/// Folders that may hold NVRTC, for when the loader finds none.
+KEYFOLD_API void set_nvrtc_folders(std::vector<std::string> folders);
+
+/// For tests: what NVRTC makes of a kernel for that compute capability. Needs no GPU.
+KEYFOLD_API std::string compile_for_gpu(const std::string& source, int capability);
 
 /// For tests; users set KEYFOLD_ISA. Throws ValueError for a name that is not supported.
 KEYFOLD_API void select_isa(std::string_view name);

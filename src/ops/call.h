@@ -32,6 +32,14 @@ class Call {
 
   const Backend& backend() const { return *backend_; }
 
+  /// Returns work(), under the terms of Backend::speculate.
+  template <class Work>
+  Tensor speculate(const Work& work) const {
+    Tensor result;
+    backend_->speculate([&] { result = work(); });
+    return result;
+  }
+
  private:
   OperatorName name_;
   StandardFloatMode float_mode_;

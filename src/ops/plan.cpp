@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/arrays/layout.h"
+#include "core/runtime/allocator_scope.h"
 #include "keyfold/cumulative.h"
 #include "ops/call.h"
 #include "ops/planned_rows.h"
@@ -14,6 +15,7 @@ namespace keyfold {
 Plan::Plan(const Tensor& ids, std::optional<int64_t> num_segments, const PlanOptions& options) {
   const Call call("Plan", "ids", ids);
   check_indices("ids", ids.spec());
+  const PlanMemoryScope own_memory;
   const SegmentIds given = ids;
   SegmentKeys keys(call, given, num_segments, rule_for(options.invalid));
   *this = PlanAccess::make(call.backend().group(keys.ids(), GroupLayout::Kept), keys.num_segments(),
@@ -37,8 +39,12 @@ Plan Plan::from_offsets(const Tensor& offsets, const std::optional<Tensor>& rows
     fail<ValueError>("offsets[", fall - first, "] is ", *fall, ", after ", fall[-1],
                      "; offsets must not decrease");
   }
-  const Plan plan = PlanAccess::make({.size = last[-1], .offsets = host.to(offsets.device())},
-                                     host.size() - 1, {last[-1]});
+  const int64_t longest =
+      std::transform_reduce(first + 1, last, first, int64_t{0}, std::ranges::max, std::minus());
+  const PlanMemoryScope own_memory;
+  const Plan plan =
+      PlanAccess::make({.size = last[-1], .offsets = host.to(offsets.device()), .longest = longest},
+                       host.size() - 1, {last[-1]});
   return rows ? PlanAccess::with_rows(plan, *rows, Invalid::Raise) : plan;
 }
 
@@ -76,14 +82,13 @@ Tensor Plan::offsets() const {
 Tensor Plan::order() const {
   const OperatorName name("Plan.order");
   const Groups& groups = state_->groups;
+  Tensor order = Tensor::empty({groups.size}, DType::Int64, device());
   if (groups.order.has_storage()) {
-    Tensor order = Tensor::empty({groups.size}, DType::Int64, device());
     backend_for(device()).copy(groups.order, order);
     return order;
   }
-  const Tensor order = Tensor::empty({groups.size}, DType::Int64);
-  std::iota(order.data_as<int64_t>(), order.data_as<int64_t>() + groups.size, int64_t{0});
-  return order.to(device());
+  backend_for(device()).fill(order, Element::of(int64_t{1}));
+  return cumulative(order, Reduce::Sum, {.exclusive = true, .out = order});
 }
 
 Plan PlanAccess::make(Groups groups, int64_t num_segments, const Shape& shape) {
@@ -92,6 +97,7 @@ Plan PlanAccess::make(Groups groups, int64_t num_segments, const Shape& shape) {
 }
 
 Plan PlanAccess::with_rows(const Plan& plan, const Tensor& rows, Invalid invalid) {
+  const PlanMemoryScope own_memory;
   Plan::State state = *plan.state_;
   state.rows = std::make_shared<const PlannedRows>(plan, rows, invalid);
   return Plan(std::make_shared<const Plan::State>(std::move(state)));

@@ -49,10 +49,10 @@ Tensor PlannedRows::copy_by_position() const {
   return by_position_.dtype() == DType::Int64 ? clone(by_position_) : by_position_.to(DType::Int64);
 }
 
-void PlannedRows::check_length(int64_t length) const {
+void PlannedRows::check_length(const char* argument, int64_t length) const {
   if (largest_ < length) return;
-  fail<IndexError>("the Plan's rows go up to ", largest_, " but x has the length ", length,
-                   " along that axis; pass a longer x, or make another Plan");
+  fail<IndexError>("the Plan's rows go up to ", largest_, " but ", argument, " has the length ",
+                   length, " along that axis; pass a longer ", argument, ", or make another Plan");
 }
 
 std::optional<Plan> PlannedRows::transposed(int64_t length) const {

@@ -22,8 +22,8 @@ class KEYFOLD_API PlannedRows {
   /// As Fold::grouped_rows takes them, or no storage.
   const Tensor& grouped() const { return grouped_; }
 
-  /// Throws IndexError if an axis of that length lacks one of the rows.
-  void check_length(int64_t length) const;
+  /// Throws IndexError if that argument's axis of that length lacks one of the rows.
+  void check_length(const char* argument, int64_t length) const;
 
   /// The flat Plan that sends each contribution back to its row, one of `length`. It is made when
   /// first asked for, which is not possible while a graph is captured.

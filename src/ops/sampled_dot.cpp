@@ -28,6 +28,32 @@ const PlannedRows& rows_in_plan(const SegmentIds& a_rows) {
   return *planned;
 }
 
+Tensor compute(const Call& call, const Tensor& a, const Tensor& b, const SegmentIds& a_rows,
+               const Tensor& b_rows, const SampledDotOptions& options, const Spec& result) {
+  const Backend& backend = call.backend();
+  const int64_t length = a.shape()[0];
+  // The kernel drops what is out of range, so anything to reject must be found before it.
+  SegmentKeys keys(call, a_rows, length, rule_for(options.invalid), "a_rows");
+  Tensor others = arrange(b_rows, {b_rows.size()});
+  if (options.invalid == Invalid::Raise) {
+    if (!keys.ids().rule.drop_above && backend.may_be_out_of_range(keys.ids())) {
+      backend.locate(keys.ids());
+    }
+    others = keys.apply_rows(b_rows, b.shape()[0], options.invalid, "b_rows");
+  }
+
+  const DType accumulator = accumulator_for(a.dtype(), result.dtype, Combine::Sum);
+  const int64_t heads = split_axes(a.shape(), 1, a.rank() - 1)[1];
+  const Dot dot = {.accumulator = accumulator,
+                   .a = arrange(a, split_axes(a.shape(), 0, 1)),
+                   .b = arrange(b, split_axes(b.shape(), 0, 1)),
+                   .a_ids = {keys.ids().values, rule_for(Invalid::Drop, length)},
+                   .b_ids = {others, rule_for(Invalid::Drop, b.shape()[0])},
+                   .out = backend.allocate({others.size(), heads}, accumulator)};
+  backend.dot(dot);
+  return dot.out.to(result.dtype).reshape(*result.shape);
+}
+
 }  // namespace
 
 Spec infer::sampled_dot(const Spec& a, const Spec& b, const Spec& a_rows, const Spec& b_rows,
@@ -55,10 +81,11 @@ Spec infer::sampled_dot(const Spec& a, const Spec& b, const Spec& a_rows, const 
 Tensor sampled_dot(const Tensor& a, const Tensor& b, const SegmentIds& a_rows,
                    const std::optional<Tensor>& b_rows, const SampledDotOptions& options) {
   const Call call("sampled_dot", "a", a);
-  const Backend& backend = call.backend();
   if (!b_rows) {
     const PlannedRows& planned = rows_in_plan(a_rows);
-    return sampled_dot(a, b, planned.kept(), planned.by_position());
+    // The rows were checked with the Plan, so a GPU need not be waited for again.
+    if (b.rank() > 1) planned.check_length("b", b.shape()[0]);
+    return sampled_dot(a, b, planned.kept(), planned.by_position(), {Invalid::Drop});
   }
   call.check("b", b);
   call.check("b_rows", b_rows);
@@ -69,27 +96,7 @@ Tensor sampled_dot(const Tensor& a, const Tensor& b, const SegmentIds& a_rows,
     fail<ValueError>("a has ", length, " rows but the Plan has ", plan->num_segments(),
                      " segments; make a Plan with one for each row");
   }
-
-  // The kernel drops what is out of range, so anything to reject must be found before it.
-  SegmentKeys keys(call, a_rows, length, rule_for(options.invalid), "a_rows");
-  Tensor others = arrange(*b_rows, {b_rows->size()});
-  if (options.invalid == Invalid::Raise) {
-    if (!keys.ids().rule.drop_above && backend.may_be_out_of_range(keys.ids())) {
-      backend.locate(keys.ids());
-    }
-    others = keys.apply_rows(*b_rows, b.shape()[0], options.invalid, "b_rows");
-  }
-
-  const DType accumulator = accumulator_for(a.dtype(), result.dtype, Combine::Sum);
-  const int64_t heads = split_axes(a.shape(), 1, a.rank() - 1)[1];
-  const Dot dot = {.accumulator = accumulator,
-                   .a = arrange(a, split_axes(a.shape(), 0, 1)),
-                   .b = arrange(b, split_axes(b.shape(), 0, 1)),
-                   .a_ids = {keys.ids().values, rule_for(Invalid::Drop, length)},
-                   .b_ids = {others, rule_for(Invalid::Drop, b.shape()[0])},
-                   .out = backend.allocate({others.size(), heads}, accumulator)};
-  backend.dot(dot);
-  return dot.out.to(result.dtype).reshape(*result.shape);
+  return call.speculate([&] { return compute(call, a, b, a_rows, *b_rows, options, result); });
 }
 
 }  // namespace keyfold

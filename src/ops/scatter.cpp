@@ -135,7 +135,9 @@ Tensor scatter_nd(const Tensor& data, const Tensor& indices, const Tensor& updat
   const Addressing addressing =
       address_tuples(data.shape(), indices, 0, wrapping_rule(options.invalid));
   const auto axes = [&] { return axes_of_tuples(indices, 0); };
-  return scatter(call.backend(), data, indices, addressing, axes, updates, reduce, options.out);
+  return call.speculate([&] {
+    return scatter(call.backend(), data, indices, addressing, axes, updates, reduce, options.out);
+  });
 }
 
 Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor& updates,
@@ -144,9 +146,11 @@ Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor&
   check_scatter_arrays(call, indices, updates, options.out);
   infer::scatter_elements(data.spec(), indices.spec(), updates.spec(), reduce,
                           {options.axis, options.invalid, spec_of(options.out)});
-  return scatter(call.backend(), data, indices,
-                 address_along(data, indices, options.axis, options.invalid),
-                 axes_along(indices, options.axis), updates, reduce, options.out);
+  return call.speculate([&] {
+    return scatter(call.backend(), data, indices,
+                   address_along(data, indices, options.axis, options.invalid),
+                   axes_along(indices, options.axis), updates, reduce, options.out);
+  });
 }
 
 void gather_nd_into(const Tensor& data, const Tensor& indices, const GatherNdOptions& options,
@@ -170,9 +174,11 @@ Tensor gather_nd(const Tensor& data, const Tensor& indices, const GatherNdOption
   const Call call("gather_nd", "data", data);
   call.check("indices", indices);
   const Spec spec = infer::gather_nd(data.spec(), indices.spec(), options);
-  Tensor result = call.backend().allocate(*spec.shape, spec.dtype);
-  gather_nd_into(data, indices, options, result);
-  return result;
+  return call.speculate([&] {
+    Tensor result = call.backend().allocate(*spec.shape, spec.dtype);
+    gather_nd_into(data, indices, options, result);
+    return result;
+  });
 }
 
 Tensor gather_elements(const Tensor& data, const Tensor& indices,
@@ -180,9 +186,11 @@ Tensor gather_elements(const Tensor& data, const Tensor& indices,
   const Call call("gather_elements", "data", data);
   call.check("indices", indices);
   const Spec spec = infer::gather_elements(data.spec(), indices.spec(), options);
-  Tensor result = call.backend().allocate(*spec.shape, spec.dtype);
-  gather_elements_into(data, indices, options, result);
-  return result;
+  return call.speculate([&] {
+    Tensor result = call.backend().allocate(*spec.shape, spec.dtype);
+    gather_elements_into(data, indices, options, result);
+    return result;
+  });
 }
 
 }  // namespace keyfold

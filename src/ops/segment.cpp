@@ -129,7 +129,7 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   fold.out = output.target();
   fold.out_is_new = output.is_new();
   if (planned != nullptr) {
-    planned->check_length(fold.values.shape()[1]);
+    planned->check_length("x", fold.values.shape()[1]);
     fold.rows = arrange(planned->by_position(), {planned->by_position().size()});
     fold.grouped_rows = planned->grouped();
   } else if (options.rows) {
@@ -172,30 +172,14 @@ Tensor unsorted(const char* operator_name, const Tensor& x, const SegmentIds& id
     check_arithmetic("x", x.dtype(), true);
     options.fill = finite_extreme(x.dtype(), reduce == Reduce::Min);
   }
-  return reduce_by_rule(call, x, ids, num_segments, reduce, options, {.drop_below = true},
-                        "segment_ids");
+  return call.speculate([&] {
+    return reduce_by_rule(call, x, ids, num_segments, reduce, options, {.drop_below = true},
+                          "segment_ids");
+  });
 }
 
-}  // namespace
-
-Tensor segment_reduce(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
-                      Reduce reduce, const SegmentOptions& options) {
-  const Call call("segment_reduce", "x", x);
-  const IdRule rule = rule_for(options.invalid);
-  const PlannedRows* planned = planned_rows(ids, options);
-  if (planned == nullptr) {
-    return reduce_by_rule(call, x, ids, num_segments, reduce, options, rule, "ids");
-  }
-  call.check_device("the Plan", planned->kept().device());
-  SegmentOptions with_rows = options;
-  with_rows.rows = planned->by_position();
-  return reduce_by_rule(call, x, planned->kept(), num_segments, reduce, with_rows, rule, "ids",
-                        planned);
-}
-
-Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
-                       const SoftmaxOptions& options) {
-  const Call call("segment_softmax", "x", x);
+Tensor softmax(const Call& call, const Tensor& x, const SegmentIds& ids,
+               std::optional<int64_t> num_segments, const SoftmaxOptions& options) {
   const Backend& backend = call.backend();
   const Spec ids_spec = checked_spec(call, ids);
   const Spec result =
@@ -208,13 +192,12 @@ Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int
   lower(rule_of(Reduce::LogSumExp), result.dtype, backend, keys, fold);
   fold.finish = Finish::None;
   backend.softmax({fold.values, fold.center, intermediate(backend, keys, fold), output.target()},
-                  keys.ids());
+                  keys.by_position());
   return output.finish();
 }
 
-Tensor segment_var(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
-                   const VarOptions& options) {
-  const Call call("segment_var", "x", x);
+Tensor variance(const Call& call, const Tensor& x, const SegmentIds& ids,
+                std::optional<int64_t> num_segments, const VarOptions& options) {
   const Spec ids_spec = checked_spec(call, ids);
   infer::segment_var(x.spec(), ids_spec, known_segments(ids, num_segments), options);
   SegmentKeys keys(call, ids, num_segments, rule_for(options.invalid));
@@ -229,6 +212,36 @@ Tensor segment_var(const Tensor& x, const SegmentIds& ids, std::optional<int64_t
   fold.out_is_new = output.is_new();
   call.backend().fold(fold, keys.as_they_are());
   return output.finish();
+}
+
+}  // namespace
+
+Tensor segment_reduce(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
+                      Reduce reduce, const SegmentOptions& options) {
+  const Call call("segment_reduce", "x", x);
+  const IdRule rule = rule_for(options.invalid);
+  const PlannedRows* planned = planned_rows(ids, options);
+  if (planned == nullptr) {
+    return call.speculate(
+        [&] { return reduce_by_rule(call, x, ids, num_segments, reduce, options, rule, "ids"); });
+  }
+  call.check_device("the Plan", planned->kept().device());
+  SegmentOptions with_rows = options;
+  with_rows.rows = planned->by_position();
+  return reduce_by_rule(call, x, planned->kept(), num_segments, reduce, with_rows, rule, "ids",
+                        planned);
+}
+
+Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
+                       const SoftmaxOptions& options) {
+  const Call call("segment_softmax", "x", x);
+  return call.speculate([&] { return softmax(call, x, ids, num_segments, options); });
+}
+
+Tensor segment_var(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
+                   const VarOptions& options) {
+  const Call call("segment_var", "x", x);
+  return call.speculate([&] { return variance(call, x, ids, num_segments, options); });
 }
 
 Tensor unsorted_segment_sum(const Tensor& x, const SegmentIds& segment_ids, int64_t num_segments) {

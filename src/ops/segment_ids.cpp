@@ -47,7 +47,10 @@ SegmentKeys::SegmentKeys(const Call& call, const SegmentIds& ids,
   }
   if (!num_segments) {
     ids_.rule.limit = highest<int64_t>();
-    num_segments = backend_.largest_key(ids_) + 1;
+    const Survey survey = backend_.survey(ids_);
+    num_segments = survey.largest_key + 1;
+    ids_.are_checked = true;
+    ids_.are_sorted = survey.are_sorted;
   }
   ids_.rule.limit = *num_segments;
 }
@@ -88,8 +91,7 @@ const Groups& SegmentKeys::groups() {
 }
 
 void SegmentKeys::use_keys(const Tensor& keys) {
-  ids_.values = keys;
-  ids_.rule = rule_for(Invalid::Drop, num_segments());
+  ids_ = {keys, rule_for(Invalid::Drop, num_segments()), ids_.label};
 }
 
 }  // namespace keyfold

@@ -44,6 +44,9 @@ class SegmentKeys {
   /// The groups if they exist, and otherwise the ids.
   Keys as_they_are() const { return groups_ != nullptr ? Keys(*groups_) : Keys(ids_); }
 
+  /// The ids if they exist, and otherwise the groups.
+  Keys by_position() const { return ids_.values.has_storage() ? Keys(ids_) : Keys(*groups_); }
+
   /// The user's memory that a kernel reads, if any.
   const Tensor& borrowed() const { return ids_.values; }
 

@@ -39,6 +39,13 @@ if(keyfold_with_cuda)
   target_link_libraries(keyfold_gpu_tests PRIVATE keyfold_gpu_test_objects keyfold_objects)
   add_test(NAME keyfold_gpu_tests COMMAND keyfold_gpu_tests)
   set_tests_properties(keyfold_gpu_tests PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU: ")
+
+  # The mock defines all of the runtime that keyfold calls, so none is taken from CUDA's archive.
+  file(GLOB mocked CONFIGURE_DEPENDS mock/*.cpp)
+  add_executable(keyfold_mock_tests ${mocked})
+  target_link_libraries(keyfold_mock_tests PRIVATE keyfold_objects GTest::gtest_main CUDA::toolkit)
+  target_compile_options(keyfold_mock_tests PRIVATE -O0)
+  add_test(NAME keyfold_mock_tests COMMAND keyfold_mock_tests)
 endif()
 
 # Preloaded, this takes the library's place, so that Python's GPU tests run on the simulator.

@@ -70,6 +70,22 @@ TEST_F(GpuPrefix, LengthsAroundTheBlocks) {
   }
 }
 
+TEST_F(GpuPrefix, ContiguousRows) {
+  for (const DType dtype : computed_types()) {
+    for (const Shape& shape : {Shape{37, 16}, Shape{3, 2, 777}}) {
+      const Tensor x = random_values(shape, dtype, 1);
+      const Tensor initial = random_values(shape.slice(0, shape.size() - 1), dtype, 2);
+      EXPECT_TRUE(agrees(x, {.axis = -1})) << name(dtype);
+      EXPECT_TRUE(agrees(x, {.axis = -1, .exclusive = true, .initial = initial})) << name(dtype);
+    }
+  }
+  const Tensor counts = random_values({2, 66000}, DType::Int32, 3);
+  EXPECT_TRUE(agrees(counts, {.axis = 1, .dtype = DType::Int64}));
+  EXPECT_TRUE(agrees(counts.to(DType::Float32), {.axis = 1}, Reduce::Sum, /*in_place=*/true));
+  const Tensor zeros = Tensor::of(std::vector<float>(600, -0.0F));
+  EXPECT_TRUE(agrees(zeros, {.initial = zeros.view({}, {})}));
+}
+
 TEST_F(GpuPrefix, EachRunIsAnArrayOfItsOwn) {
   // The run of 65400 has 256 slots but no whole unit above them, whose slot is the next run's.
   const Tensor long_runs = runs_of({70, 65400, 66000, 3, 256, 257, 1, 1, 511, 512, 600, 65537});

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._adapters import Adapter, Array
-from .._adapters.streams import CallStream
+from .._adapters.streams import CallStream, Loan, gpu_of, loans
 from .._printing.printer import NO_STORAGE, Excerpt, Printer
 
 _NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
@@ -34,6 +34,23 @@ def _check_narrowing(wide: np.ndarray[Any, Any]) -> None:
     )
 
 
+@jax.jit
+def _copy_and_receipt(array: Array) -> tuple[Array, Array]:
+    """The two are ready together, and no user can delete or donate the second."""
+    return jax.numpy.copy(array), jax.numpy.copy(array.ravel()[:1])
+
+
+def own_copy(borrowed: Array, tensor: Any) -> Array:
+    """Copy a result into JAX's memory, and keep keyfold's tensor until that is done.
+
+    XLA lets go of a GPU buffer once its last use is queued, on a stream that keyfold never sees.
+    """
+    with jax.ensure_compile_time_eval():
+        copy, receipt = _copy_and_receipt(borrowed)
+    loans().put(Loan(receipt.block_until_ready, [tensor]))
+    return copy
+
+
 class JaxAdapter(Adapter):
     holds_int64 = False
 
@@ -43,7 +60,8 @@ class JaxAdapter(Adapter):
     def adopt(self, tensor: Any) -> Array:
         if not jax.config.jax_enable_x64 and tensor._dtype_name in _NARROWED:
             _check_narrowing(tensor.to(device="cpu").numpy())
-        return jax.numpy.from_dlpack(tensor)
+        borrowed = jax.numpy.from_dlpack(tensor)
+        return borrowed if gpu_of(tensor) is None else own_copy(borrowed, tensor)
 
     def check_out(self, out: Array, where: str) -> None:
         raise TypeError(f"{where}: out is a JAX array, which cannot change; use the result instead")

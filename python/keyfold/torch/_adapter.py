@@ -10,7 +10,7 @@ from .. import _core
 from .._adapters import Adapter, Array, Grouping
 from .._adapters.streams import CallStream, gpu_of
 from .._printing.printer import Excerpt, Printer
-from . import _printing, _private, _profiled
+from . import _memory, _printing, _private, _profiled
 from ._watching import has_plain_data, needs_torch
 
 
@@ -36,7 +36,10 @@ class TorchAdapter(Adapter):
             return super().lend(array, stream)
 
     def adopt(self, tensor: Any) -> Tensor:
-        return torch.from_dlpack(tensor.__dlpack__() if gpu_of(tensor) is None else tensor)
+        if gpu_of(tensor) is None:
+            return torch.from_dlpack(tensor.__dlpack__())
+        own = _memory.in_own_storage(tensor)
+        return torch.from_dlpack(tensor) if own is None else own
 
     def moved(self, array: Array, device: Any) -> Tensor:
         if not isinstance(device, str | int | torch.device):
@@ -66,7 +69,9 @@ class TorchAdapter(Adapter):
 
     def stream_on(self, gpu: int) -> CallStream:
         stream = torch.cuda.current_stream(gpu)
-        return CallStream.of(self, stream, stream.cuda_stream)
+        call = CallStream.of(self, stream, stream.cuda_stream)
+        call.allocate = _memory.allocate
+        return call
 
     def stream_for(self, array: Tensor) -> CallStream | None:
         return self.stream_on(array.device.index) if array.is_cuda else None

@@ -34,12 +34,18 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 KEYFOLD_PORTABLE float widen(BFloat16 x) { return bit_cast<float>(uint32_t{x.bits} << 16); }
 
 KEYFOLD_PORTABLE float widen(Float16 x) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+#else
   const uint32_t sign = uint32_t{x.bits & 0x8000U} << 16;
   const uint32_t magnitude = x.bits & 0x7fffU;
   const uint32_t rebias = magnitude >= 0x7c00 ? 0x70000000 : 0x38000000;
   const float subnormal = static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F;
   return bit_cast<float>(
       sign | (magnitude < 0x400 ? bit_cast<uint32_t>(subnormal) : (magnitude << 13) + rebias));
+#endif
 }
 
 KEYFOLD_PORTABLE BFloat16 round_to_bfloat16(float x) {
@@ -49,6 +55,11 @@ KEYFOLD_PORTABLE BFloat16 round_to_bfloat16(float x) {
 }
 
 KEYFOLD_PORTABLE Float16 round_to_float16(float x) {
+#ifdef __CUDA_ARCH__
+  Float16 rounded;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(rounded.bits) : "f"(x));
+  return rounded;
+#else
   const auto bits = bit_cast<uint32_t>(x);
   const uint32_t magnitude = bits & 0x7fffffff;
   // Floats next to 0.5 lie 2^-24 apart, as float16's subnormals do, so the addition rounds.
@@ -58,6 +69,7 @@ KEYFOLD_PORTABLE Float16 round_to_float16(float x) {
   const uint32_t finite = magnitude < 0x38800000 ? subnormal : normal;
   return {
       static_cast<uint16_t>(((bits >> 16) & 0x8000) | (magnitude >= 0x47800000 ? beyond : finite))};
+#endif
 }
 
 /// Rounds to odd, so that rounding the result to a 16-bit float equals rounding `x` once.

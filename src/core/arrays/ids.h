@@ -46,6 +46,9 @@ struct Ids {
   Tensor values;  ///< A vector of any integer type and stride.
   IdRule rule;
   IdLabel label;
+  // What a survey of these values has shown.
+  bool are_checked = false;  ///< The rule rejects none.
+  bool are_sorted = false;   ///< Each is its own key, and none is below the one before.
 };
 
 inline constexpr std::string_view kDropAdvice = R"(, or pass invalid="drop" to skip it)";

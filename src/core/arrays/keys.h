@@ -1,6 +1,7 @@
 // The three forms in which kernels get each position's key.
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "core/arrays/ids.h"
@@ -15,6 +16,7 @@ struct Groups {
   Tensor keys;       ///< Int64, ascending: each group's key. No storage: group g has key g.
   /// Optional, for the back end's own use: each position's key, or count() if it is dropped.
   Tensor position_keys;
+  std::optional<int64_t> longest;  ///< No group has more positions.
 
   int64_t count() const { return offsets.size() - 1; }
 };

@@ -1,17 +1,27 @@
 // A fold as a launch for each level of the order's tree.
 #include "core/arrays/layout.h"
 #include "cuda/fold/launch.h"
+#include "cuda/fold/unordered.h"
 #include "cuda/kernels.h"
+#include "cuda/keys/survey.h"
+#include "cuda/runtime/speculation.h"
 
 namespace keyfold::cuda {
 namespace {
 
-FoldLevel first_level(const Fold& fold, const Groups& groups) {
+FoldLevel first_level(const Queue& queue, const Fold& fold, const Groups& groups) {
   const int64_t inner = fold.out.shape()[2];
   const int64_t heads = fold.weights.has_storage() ? fold.weights.shape()[1] : 1;
+  // A Plan's rows stand in the groups' order too, which spares reading each at its position.
+  const bool has_grouped_rows = fold.grouped_rows.has_storage();
+  const bool needs_positions =
+      !has_grouped_rows || fold.weights.has_storage() || fold.term == Term::MatchPosition;
+  const Tensor& rows = has_grouped_rows ? fold.grouped_rows : fold.rows;
+  queue.use(rows);
   return {.tree = TreeLevel::of(groups),
-          .source = {Cube(fold.values), Integers(groups.order), Integers(fold.rows),
-                     fold.weights.data(), heads, inner / heads, fold.term, Cube(fold.start)},
+          .source = {Cube(fold.values), needs_positions ? Integers(groups.order) : Integers(),
+                     Integers(rows), has_grouped_rows, fold.weights.data(), heads, inner / heads,
+                     fold.term, Cube(fold.start)},
           .result = {.keys = Integers(groups.keys),
                      .center = Cube(fold.center),
                      .out = Cube(fold.out),
@@ -22,7 +32,8 @@ FoldLevel first_level(const Fold& fold, const Groups& groups) {
                      .finish = fold.finish,
                      .in_place = fold.start.has_storage() && same_view(fold.start, fold.out)},
           .outer = fold.out.shape()[0],
-          .inner = inner};
+          .inner = inner,
+          .gate = Speculation::gate(queue)};
 }
 
 /// Runs `level` and those above it.
@@ -59,7 +70,7 @@ void write_absent_keys(const Queue& queue, const Fold& fold) {
 void fold_groups(const Queue& queue, const Fold& fold, const Groups& groups) {
   if (fold.out.size() == 0) return;
   if (groups.keys.has_storage()) write_absent_keys(queue, fold);
-  if (groups.count() > 0) fold_levels(queue, fold, first_level(fold, groups));
+  if (groups.count() > 0) fold_levels(queue, fold, first_level(queue, fold, groups));
 }
 
 /// Scalars ride through the sort in place of their positions: fetching them afterwards would read
@@ -70,9 +81,12 @@ bool rides_with_keys(const Fold& fold, const Ids& ids) {
 }
 
 void fold_scalars(const Queue& queue, Fold fold, const Ids& ids) {
-  Tensor payload = queue.temporary(fold.values.shape(), fold.accumulator);
-  copy(queue, fold.values, payload);
-  const Pairs sorted = sort_by_key(queue, ids, Lifetime::Call, std::move(payload));
+  Tensor payload = fold.values;
+  if (payload.dtype() != fold.accumulator || !payload.is_contiguous()) {
+    payload = queue.temporary(fold.values.shape(), fold.accumulator);
+    copy(queue, fold.values, payload);
+  }
+  const Pairs sorted = sort_values_by_key(queue, ids, payload);
   fold.values = sorted.payload;
   fold_groups(queue, fold, groups_of_sorted(queue, ids, sorted.keys));
 }
@@ -85,8 +99,12 @@ void fold(const Queue& queue, const Fold& fold, const Groups& groups) {
 }
 
 void fold_ids(const Queue& queue, const Fold& fold, const Ids& ids) {
+  if (try_fold_unordered(queue, fold, ids)) return;
   if (fits_one_launch(ids)) {
     return fold_groups(queue, fold, group_in_one_launch(queue, ids, Lifetime::Call));
+  }
+  if (take_as_sorted(queue, ids)) {
+    return fold_groups(queue, fold, groups_of_sorted(queue, ids, ids.values));
   }
   if (rides_with_keys(fold, ids)) return fold_scalars(queue, fold, ids);
   const Pairs sorted = sort_by_key(queue, ids, Lifetime::Call);

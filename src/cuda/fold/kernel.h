@@ -6,6 +6,7 @@
 #include "cuda/fold/tree.h"
 #include "cuda/rows/access.h"
 #include "cuda/rows/words.h"
+#include "cuda/runtime/alarm.h"
 #include "cuda/runtime/launch.h"
 
 namespace keyfold::cuda {
@@ -15,6 +16,7 @@ struct FoldSource {
   Cube values;
   Integers order;
   Integers rows;
+  bool rows_are_grouped = false;  ///< Entry e takes rows[e].
   const void* weights = nullptr;
   int64_t heads = 1;
   int64_t depth = 1;  ///< Columns for each head.
@@ -42,6 +44,7 @@ struct FoldLevel {
   FoldResult result;
   int64_t outer = 0;
   int64_t inner = 0;
+  Alarm gate;
   void* block_sums = nullptr;  ///< (outer, slots, inner), contiguous accumulators.
   /// For each slot of this level and the one below: the group that starts there, or kNoGroup.
   int64_t* first_blocks = nullptr;
@@ -77,6 +80,7 @@ struct FoldKernel {
   };
 
   __device__ void operator()() const {
+    if (level.gate.has_rung()) return;
     const int64_t packs = level.inner / kWidth;
     const int64_t tasks = level.outer * level.spans() * packs;
     for (int64_t task = grid_thread(); task < tasks; task += grid_threads()) {
@@ -139,10 +143,16 @@ struct FoldKernel {
 #pragma unroll
       for (int u = 0; u < kBatch; ++u) positions[u] = first + (u < count ? u : 0);
       source.order.look_up(positions);
+      int64_t rows[kBatch];
+#pragma unroll
+      for (int u = 0; u < kBatch; ++u) {
+        rows[u] = source.rows_are_grouped ? first + (u < count ? u : 0) : positions[u];
+      }
+      source.rows.look_up(rows);
       Value weights[kBatch];
       const bool weighted = load_weights(positions, head, weights);
       Inputs inputs[kBatch];
-      load_inputs(positions, cell, inputs);
+      load_inputs(positions, rows, cell, inputs);
       // Both arms use every input, which keeps the compiler from moving each load down to its use.
       if (count == kBatch && !weighted && source.term == Term::Value) {
         fold_plain_batch(inputs, totals);
@@ -193,13 +203,10 @@ struct FoldKernel {
   }
 
   /// Past the span's end, positions repeat the batch's first, whose row is then in the cache.
-  __device__ __forceinline__ void load_inputs(const int64_t (&positions)[kBatch], const Cell& cell,
+  __device__ __forceinline__ void load_inputs(const int64_t (&positions)[kBatch],
+                                              const int64_t (&rows)[kBatch], const Cell& cell,
                                               Inputs (&inputs)[kBatch]) const {
     const Cube& values = level.source.values;
-    int64_t rows[kBatch];
-#pragma unroll
-    for (int u = 0; u < kBatch; ++u) rows[u] = positions[u];
-    level.source.rows.look_up(rows);
     const std::byte* const column = values.at(cell.o, 0, cell.j);
     if constexpr (kConverts) {
       if (values.dtype != dtype_tag<In>() || level.source.term == Term::MatchPosition) {

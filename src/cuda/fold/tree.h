@@ -35,7 +35,8 @@ struct TreeLevel {
   int64_t entries = 0;  ///< Contributions, or the slots of the level below.
 
   static TreeLevel of(const Groups& groups) {
-    return {groups.offsets.data_as<int64_t>(), groups.count(), 0, groups.size, groups.size};
+    return {groups.offsets.data_as<int64_t>(), groups.count(), 0,
+            groups.longest.value_or(groups.size), groups.size};
   }
   TreeLevel above() const {
     return {offsets, groups, level + 1, ceil_div(longest, kBlock), slots()};

@@ -1,4 +1,4 @@
-// Grouping ids for use within a call. Nothing here waits, unless the rule can reject an id.
+// Grouping ids for use within a call. Only a rule that can reject an id makes these wait.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -24,15 +24,22 @@ inline bool sorts_narrow(const Ids& ids) {
   return ids.rule.limit <= UINT32_MAX && ids.values.size() <= UINT32_MAX;
 }
 
-/// One group for each key, of ids that fit one launch.
-Groups group_in_one_launch(const Queue& queue, const Ids& ids, Lifetime lifetime);
+/// One group for each key, of ids that fit one launch. `position_keys`, a UInt32 vector if it is
+/// given, is filled as Groups describes it.
+Groups group_in_one_launch(const Queue& queue, const Ids& ids, Lifetime lifetime,
+                           const Tensor& position_keys = {});
 
-/// The keys in order, a dropped one as the rule's limit, each with its position. A `payload` of
-/// 4-byte elements, which is used up, takes the place of the positions if the ids sort narrow.
-Pairs sort_by_key(const Queue& queue, const Ids& ids, Lifetime lifetime, Tensor payload = {});
+/// The keys in order, a dropped one as the rule's limit, each with its position. Ids must sort
+/// narrow to be given `position_keys`.
+Pairs sort_by_key(const Queue& queue, const Ids& ids, Lifetime lifetime,
+                  const Tensor& position_keys = {});
+
+/// The same with a contiguous vector of 4-byte values in place of the positions. The ids sort
+/// narrow.
+Pairs sort_values_by_key(const Queue& queue, const Ids& ids, const Tensor& values);
 
 /// Groups of sorted keys, without an order. If the ids are sparse there is a group for each
-/// position, empty unless that is the last of its key, and `keys` is unsigned and has repeats.
+/// position, empty unless that is the last of its key, and `keys` has repeats and any type.
 Groups groups_of_sorted(const Queue& queue, const Ids& ids, const Tensor& sorted_keys);
 
 /// A Plan may have been made on another stream.

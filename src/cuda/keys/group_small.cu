@@ -14,6 +14,7 @@ struct GroupFewIds {
   int bins;  ///< One for each key, and a last one for dropped ids.
   int64_t* offsets;
   uint32_t* order;
+  uint32_t* position_keys;  ///< Optional.
 
   __device__ void operator()() const {
     unsigned* const counts = dynamic_shared<unsigned>();
@@ -28,6 +29,7 @@ struct GroupFewIds {
     count_between(counts, first + kThreads, size);
     counts_to_offsets(counts);
     if (bin >= 0) order[counts[bin] + rank] = position;
+    if (bin >= 0 && position_keys != nullptr) position_keys[position] = bin;
     for (int64_t key = grid_thread(); key < bins; key += grid_threads()) offsets[key] = counts[key];
   }
 
@@ -92,17 +94,18 @@ static_assert((tuning::kMostKeysInOneLaunch + 1 + GroupFewIds::kWarps) * 4 <= kP
 
 }  // namespace
 
-Groups group_in_one_launch(const Queue& queue, const Ids& ids, Lifetime lifetime) {
+Groups group_in_one_launch(const Queue& queue, const Ids& ids, Lifetime lifetime,
+                           const Tensor& position_keys) {
   const int64_t size = ids.values.size();
   const int64_t bins = ids.rule.limit + 1;
   Groups groups = {size, queue.allocate({bins}, DType::Int64, lifetime),
                    queue.allocate({size}, DType::UInt32, lifetime)};
-  const Rejections rejections(queue, ids.rule);
-  launch(
-      queue,
-      GroupFewIds{KeyReader(ids, rejections.slot()), static_cast<int>(size), static_cast<int>(bins),
-                  groups.offsets.data_as<int64_t>(), groups.order.data_as<uint32_t>()},
-      std::max<int64_t>(ceil_div(size, GroupFewIds::kThreads), 1), bins * sizeof(unsigned));
+  const Rejections rejections(queue, ids);
+  launch(queue,
+         GroupFewIds{KeyReader(ids, rejections.alarm()), static_cast<int>(size),
+                     static_cast<int>(bins), groups.offsets.data_as<int64_t>(),
+                     groups.order.data_as<uint32_t>(), position_keys.data_as<uint32_t>()},
+         std::max<int64_t>(ceil_div(size, GroupFewIds::kThreads), 1), bins * sizeof(unsigned));
   rejections.raise(ids);
   return groups;
 }

@@ -8,26 +8,6 @@
 namespace keyfold::cuda {
 namespace {
 
-constexpr Counter kNoneRejected = ~Counter{0};
-
-struct FindKeyCount {
-  static constexpr int kThreads = 256;
-  KeyReader keys;
-  int64_t size;
-  Counter* largest_plus_one;
-
-  __device__ void operator()() const {
-    int64_t largest = kDropped;
-    keys.for_each(grid_thread(), grid_threads(), size,
-                  [&](int64_t /*position*/, int64_t key) { largest = maximum(largest, key); });
-    for (int distance = kWarpLanes / 2; distance > 0; distance /= 2) {
-      largest = maximum(largest, shuffle(largest, warp_lane() ^ distance));
-    }
-    const Counter found = static_cast<Counter>(largest) + 1;
-    if (warp_lane() == 0 && found > *largest_plus_one) atomicMax(largest_plus_one, found);
-  }
-};
-
 struct LocateTuple {
   Integers first_tuple;
   Walk walk;  ///< To a tuple's address, and to its position's share of the key.
@@ -68,35 +48,41 @@ struct IgnoreKey {
 
 }  // namespace
 
-Rejections::Rejections(const Queue& queue, const IdRule& rule) : queue_(queue) {
-  if (!can_reject(rule)) return;
-  slot_ = queue.scratch<Counter>(1);
-  queue.set_bytes(slot(), 0xff, sizeof(Counter));
-}
-
-std::optional<int64_t> Rejections::first() const {
-  const Counter position = slot_ ? queue_.read(slot()) : kNoneRejected;
-  if (position == kNoneRejected) return std::nullopt;
-  return static_cast<int64_t>(position);
-}
-
-void Rejections::raise(const Ids& ids) const { raise(ids.values, ids.rule, ids.label, {}); }
-
-void Rejections::raise(const Tensor& ids, IdRule rule, const IdLabel& label,
-                       const Shape& limits) const {
-  const std::optional<int64_t> position = first();
-  if (!position) return;
-  const Shape place = unravel(*position, ids.shape());
+void reject_at(const Queue& queue, int64_t position, const Tensor& ids, IdRule rule,
+               const IdLabel& label, const Shape& limits) {
+  const Shape place = unravel(position, ids.shape());
   const std::byte* address = ids.data<std::byte>();
   for (int axis = 0; axis < ids.rank(); ++axis) address += place[axis] * ids.strides()[axis];
   int64_t id = 0;
-  queue_.copy_and_wait(address, &id, itemsize(ids.dtype()));
+  queue.copy_and_wait(address, &id, itemsize(ids.dtype()));
   if (!limits.empty()) rule.limit = limits[static_cast<int>(place.back())];
-  reject_id(label, rule, *position, ids.dtype(), &id);
+  reject_id(label, rule, position, ids.dtype(), &id);
+}
+
+Rejections::Rejections(const Queue& queue, bool can_reject) : queue_(queue) {
+  if (!can_reject) return;
+  if (Speculation* speculation = Speculation::of(queue)) {
+    alarm_ = speculation->alarm();
+  } else {
+    slot_ = queue.scratch<Counter>(1);
+    alarm_ = {slot_.get()};
+    queue.set_bytes(slot_.get(), 0xff, sizeof(Counter));
+  }
+}
+
+std::optional<int64_t> Rejections::first() const {
+  if (alarm_.on_host != nullptr) Speculation::of(queue_)->expect();
+  const Counter position = slot_ ? queue_.read(slot_.get()) : kNoPosition;
+  if (position == kNoPosition) return std::nullopt;
+  return static_cast<int64_t>(position);
+}
+
+void Rejections::raise(const Ids& ids) const {
+  if (const auto position = first()) reject_at(queue_, *position, ids.values, ids.rule, ids.label);
 }
 
 void check_ids(const Queue& queue, const Ids& ids) {
-  if (can_reject(ids.rule)) for_each_key(queue, ids, IgnoreKey{}).raise(ids);
+  if (can_reject(ids)) for_each_key(queue, ids, IgnoreKey{}).raise(ids);
 }
 
 // Looking means waiting, so it is done only for a rule that would have to wait anyway.
@@ -104,42 +90,33 @@ bool may_be_out_of_range(const Queue& queue, const Ids& ids) {
   return can_drop(ids.rule) || for_each_key(queue, ids, IgnoreKey{}).first().has_value();
 }
 
-int64_t largest_key(const Queue& queue, const Ids& ids) {
-  const int64_t size = ids.values.size();
-  if (size == 0) return -1;
-  const Rejections rejections(queue, ids.rule);
-  const Scratch<Counter> found = queue.scratch<Counter>(1);
-  queue.set_bytes(found.get(), 0, sizeof(Counter));
-  launch(queue, FindKeyCount{KeyReader(ids, rejections.slot()), size, found.get()},
-         blocks_for(queue, ceil_div(size, tuning::kLoadsInFlight), FindKeyCount::kThreads));
-  rejections.raise(ids);
-  return static_cast<int64_t>(queue.read(found.get()) - 1);
-}
-
 Tensor locate(const Queue& queue, const Tuples& tuples) {
   const Tensor& indices = tuples.indices;
   const Shape positions = indices.shape().slice(0, indices.rank() - 1);
   Tensor keys = queue.allocate({element_count(positions)}, DType::Int64);
   if (keys.size() == 0) return keys;
-  const Rejections rejections(queue, tuples.rule);
+  const Rejections rejections(queue, can_reject(tuples.rule));
+  queue.use(indices);
   LocateTuple body = {Integers(indices.view({indices.shape().back()}, {indices.strides().back()})),
                       Walk(positions, indices.strides(), tuples.position_scales),
-                      {tuples.rule, rejections.slot()},
+                      {tuples.rule, rejections.alarm()},
                       tuples.limits.size()};
   std::ranges::copy(tuples.limits, body.limits);
   std::ranges::copy(tuples.scales, body.scales);
   body.base = tuples.base;
   body.keys = keys.data_as<int64_t>();
   for_each(queue, keys.size(), body);
-  rejections.raise(indices, tuples.rule, tuples.label, tuples.limits);
+  if (const auto position = rejections.first()) {
+    reject_at(queue, *position, indices, tuples.rule, tuples.label, tuples.limits);
+  }
   return keys;
 }
 
 void drop_with_rows(const Queue& queue, const Tensor& keys, const Ids& rows) {
   if (keys.size() == 0) return;
-  const Rejections rejections(queue, rows.rule);
+  const Rejections rejections(queue, rows);
   for_each(queue, keys.size(),
-           DropWithRow{KeyReader(rows, rejections.slot()), keys.data_as<int64_t>()});
+           DropWithRow{KeyReader(rows, rejections.alarm()), keys.data_as<int64_t>()});
   rejections.raise(rows);
 }
 

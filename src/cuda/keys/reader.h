@@ -6,19 +6,25 @@
 #include "core/arrays/ids.h"
 #include "cuda/rows/access.h"
 #include "cuda/runtime/launch.h"
+#include "cuda/runtime/speculation.h"
 #include "cuda/tuning.h"
 
 namespace keyfold::cuda {
 
-using Counter = unsigned long long;  ///< The 64-bit type that CUDA's atomics take.
-
 constexpr bool can_reject(const IdRule& rule) { return !rule.drop_below || !rule.drop_above; }
 constexpr bool can_drop(const IdRule& rule) { return rule.drop_below || rule.drop_above; }
+inline bool can_reject(const Ids& ids) { return !ids.are_checked && can_reject(ids.rule); }
+
+__device__ inline void ring(const Alarm& alarm, int64_t position) {
+  const auto here = static_cast<Counter>(position);
+  if (alarm.first == nullptr || here >= *alarm.first) return;
+  if (atomicMin(alarm.first, here) == kNoPosition && alarm.on_host != nullptr) *alarm.on_host = 1;
+}
 
 /// A rule as kernels apply it. A rejected id is noted and then dropped, so no kernel acts on one.
 struct KeyRule {
   IdRule rule;
-  Counter* first_rejected = nullptr;
+  Alarm rejected;
 
   __device__ __forceinline__ int64_t key(int64_t id, DType dtype, int64_t position) const {
     // The whole rule takes more instructions than memory leaves time for.
@@ -31,16 +37,15 @@ struct KeyRule {
   __device__ __noinline__ int64_t unusual_key(int64_t id, DType dtype, int64_t position) const {
     const int64_t key = dtype == DType::UInt64 ? rule.key(static_cast<uint64_t>(id)) : rule.key(id);
     if (key != kRejected) return key;
-    const auto here = static_cast<Counter>(position);
-    if (first_rejected != nullptr && here < *first_rejected) atomicMin(first_rejected, here);
+    ring(rejected, position);
     return kDropped;
   }
 };
 
 /// Each position's key, or kDropped. Without storage, position i has key i.
 struct KeyReader {
-  explicit KeyReader(const Ids& source, Counter* first_rejected = nullptr)
-      : ids(source.values), rule{source.rule, first_rejected} {}
+  explicit KeyReader(const Ids& source, Alarm rejected = {})
+      : ids(source.values), rule{source.rule, rejected} {}
 
   __device__ __forceinline__ int64_t operator[](int64_t i) const {
     return ids.data == nullptr ? i : rule.key(ids[i], ids.dtype, i);
@@ -67,25 +72,30 @@ struct KeyReader {
   KeyRule rule;
 };
 
-/// Where kernels note the first rejected position. Under a rule that rejects nothing it costs
-/// nothing; otherwise learning the answer waits for the GPU.
+/// Throws the IndexError of the id at that position of an array of any shape. `limits`, if any, has
+/// a limit for each place on the last axis.
+[[noreturn]] void reject_at(const Queue& queue, int64_t position, const Tensor& ids, IdRule rule,
+                            const IdLabel& label, const Shape& limits = {});
+
+/// Where a kernel notes the first rejected position. If none can be rejected it costs nothing.
+/// Otherwise learning the answer waits for the GPU, or is left to the queue's Speculation.
 class [[nodiscard]] Rejections {
  public:
-  Rejections(const Queue& queue, const IdRule& rule);
+  Rejections(const Queue& queue, bool can_reject);
+  Rejections(const Queue& queue, const Ids& ids) : Rejections(queue, can_reject(ids)) {}
 
-  Counter* slot() const { return slot_.get(); }
+  Alarm alarm() const { return alarm_; }
 
-  /// The first rejected position, if any.
+  /// The first rejected position, if any. Call this or `raise` after the launch.
   std::optional<int64_t> first() const;
 
   /// Throws the IndexError of the first rejected id, if there was one.
   void raise(const Ids& ids) const;
-  /// The same for ids of any shape. `limits`, if any, has a limit for each place on the last axis.
-  void raise(const Tensor& ids, IdRule rule, const IdLabel& label, const Shape& limits) const;
 
  private:
   const Queue& queue_;
   Scratch<Counter> slot_;
+  Alarm alarm_;
 };
 
 template <class Body>
@@ -102,8 +112,8 @@ struct ForEachKey {
 template <class Body>
 Rejections for_each_key(const Queue& queue, const Ids& ids, const Body& body) {
   const int64_t size = ids.values.size();
-  Rejections rejections(queue, ids.rule);
-  launch(queue, ForEachKey<Body>{KeyReader(ids, rejections.slot()), size, body},
+  Rejections rejections(queue, ids);
+  launch(queue, ForEachKey<Body>{KeyReader(ids, rejections.alarm()), size, body},
          blocks_for(queue, ceil_div(size, tuning::kLoadsInFlight), ForEachKey<Body>::kThreads));
   return rejections;
 }

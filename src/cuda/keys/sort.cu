@@ -37,6 +37,19 @@ Pairs sort_pairs(const Queue& queue, Pairs pairs, int bits, Lifetime lifetime) {
                                            : sort_words<uint64_t>(queue, pairs, spare, bits);
 }
 
+Pairs sort_copy_of_pairs(const Queue& queue, const Pairs& pairs, int bits) {
+  if (bits == 0 || pairs.keys.size() < 2) return pairs;
+  Pairs sorted = {queue.temporary(pairs.keys.shape(), pairs.keys.dtype()),
+                  queue.temporary(pairs.payload.shape(), pairs.payload.dtype())};
+  with_workspace(queue, [&](void* workspace, size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(
+        workspace, bytes, pairs.keys.data_as<const uint32_t>(), sorted.keys.data_as<uint32_t>(),
+        pairs.payload.data_as<const uint32_t>(), sorted.payload.data_as<uint32_t>(),
+        static_cast<uint32_t>(pairs.keys.size()), 0, bits, queue.stream());
+  });
+  return sorted;
+}
+
 void exclusive_sum(const Queue& queue, int64_t* numbers, int64_t size) {
   with_workspace(queue, [&](void* workspace, size_t& bytes) {
     return cub::DeviceScan::ExclusiveSum(workspace, bytes, numbers, numbers, size, queue.stream());

@@ -15,6 +15,9 @@ struct Pairs {
 /// moved to new memory with `lifetime`.
 Pairs sort_pairs(const Queue& queue, Pairs pairs, int bits, Lifetime lifetime);
 
+/// The same for 4-byte pairs that must stay as they are.
+Pairs sort_copy_of_pairs(const Queue& queue, const Pairs& pairs, int bits);
+
 /// Replaces each number by the sum of those before it.
 void exclusive_sum(const Queue& queue, int64_t* numbers, int64_t size);
 

@@ -39,45 +39,60 @@ struct ScanColumns {
     }
   }
 
-  __device__ __forceinline__ void load(Batch& batch, int64_t outer, int64_t column,
-                                       int first) const {
+  __device__ __forceinline__ static void load_batch(const Cube& from, int64_t outer, int64_t column,
+                                                    int first, E (&to)[kBatch]) {
+    const std::byte* address = from.at(outer, column, first);
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (first + i >= length) break;
-      batch.x[i] = *reinterpret_cast<const E*>(x.at(outer, column, first + i));
-      if constexpr (kDecays<Op>) {
-        if (decay_varies()) {
-          batch.decay[i] = *reinterpret_cast<const E*>(decay.at(outer, column, first + i));
-        }
-      }
+    for (E& element : to) {
+      element = *reinterpret_cast<const E*>(address);
+      address += from.strides[2];
     }
   }
 
+  __device__ __forceinline__ void load(Batch& batch, int64_t outer, int64_t column,
+                                       int first) const {
+    load_batch(x, outer, column, first, batch.x);
+    if constexpr (kDecays<Op>) {
+      if (decay_varies()) load_batch(decay, outer, column, first, batch.decay);
+    }
+  }
+
+  // Whole batches have a loop of their own: a way out of an unrolled one costs a move for each
+  // register that it may have left unloaded.
   __device__ __forceinline__ void scan(int64_t outer, int64_t column) const {
-    float factor = kDecays<Op> ? decay.load<float>(outer, column, 0) : 0;
+    const float fixed_factor = kDecays<Op> ? decay.load<float>(outer, column, 0) : 0;
     float delayed = initial.data != nullptr ? initial.load<float>(outer, column, 0) : 0;
     Value running = starting_from<Op>(delayed);
     Value upper = Op::identity();
+    std::byte* to = out.at(outer, column, 0);
+    int first = 0;
+    const auto step = [&](E value, E factor) {
+      running = Op::apply(running,
+                          contribution<Op>(convert<float>(value),
+                                           decay_varies() ? convert<float>(factor) : fixed_factor));
+      const float result = result_of(first < kBlock ? running : Op::apply(upper, running));
+      *reinterpret_cast<E*>(to) = convert<E>(exclusive ? delayed : result);
+      delayed = result;
+      to += out.strides[2];
+    };
+
     Batch next = {};
-    load(next, outer, column, 0);
-    for (int first = 0; first < length; first += kBatch) {
+    if (length >= kBatch) load(next, outer, column, 0);
+    for (; first + kBatch <= length; first += kBatch) {
       const Batch batch = next;
-      load(next, outer, column, first + kBatch);
+      if (first + 2 * kBatch <= length) load(next, outer, column, first + kBatch);
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (first + i >= length) break;
-        if constexpr (kDecays<Op>)
-          factor = decay_varies() ? convert<float>(batch.decay[i]) : factor;
-        running = Op::apply(running, contribution<Op>(convert<float>(batch.x[i]), factor));
-        const float result = result_of(first < kBlock ? running : Op::apply(upper, running));
-        *reinterpret_cast<E*>(out.at(outer, column, first + i)) =
-            convert<E>(exclusive ? delayed : result);
-        delayed = result;
-      }
+      for (int i = 0; i < kBatch; ++i) step(batch.x[i], batch.decay[kDecays<Op> ? i : 0]);
       if ((first + kBatch) % kBlock == 0) {
         upper = Op::apply(upper, running);
         running = Op::identity();
       }
+    }
+    for (int at = first; at < length; ++at) {
+      const auto read = [&](const Cube& from) {
+        return *reinterpret_cast<const E*>(from.at(outer, column, at));
+      };
+      step(read(x), decay_varies() ? read(decay) : E{});
     }
   }
 };

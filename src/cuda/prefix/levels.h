@@ -104,7 +104,7 @@ struct LoopOverTotals {
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        if (done + i >= count) break;
+        if (done + i >= count) continue;
         running = Op::apply(running, totals[i]);
         if (first.index + done + i > 0) levels.at(level, slot + done + i, column) = running;
       }
@@ -130,5 +130,25 @@ struct LoopOverTotals {
     return last + 1;
   }
 };
+
+/// Calls pass<false>(levels) for the blocks' totals, and then pass<true>(levels) for the results.
+template <class Op, class Pass>
+void scan_in_two_passes(const Queue& queue, const Runs& runs, int64_t columns, const Pass& pass) {
+  LevelTables<Op> levels = {runs, columns, depth_at(runs.length - 1)};
+  int64_t entries = 0;
+  for (int level = 1; level <= levels.depth; ++level) entries += runs.slots(level) * columns;
+  const auto memory = entries > 0 ? queue.scratch<typename Op::Value>(entries) : nullptr;
+  auto* table = memory.get();
+  for (int level = 1; level <= levels.depth; ++level) {
+    levels.tables[level - 1] = table;
+    table += runs.slots(level) * columns;
+  }
+
+  if (levels.depth > 0) pass.template operator()<false>(levels);
+  for (int level = 1; level <= levels.depth; ++level) {
+    for_each(queue, runs.slots(level) * columns, LoopOverTotals<Op>{levels, level});
+  }
+  pass.template operator()<true>(levels);
+}
 
 }  // namespace keyfold::cuda

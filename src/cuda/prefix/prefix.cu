@@ -4,6 +4,7 @@
 #include "cuda/kernels.h"
 #include "cuda/prefix/blocks.h"
 #include "cuda/prefix/columns.h"
+#include "cuda/prefix/rows.h"
 
 namespace keyfold::cuda {
 namespace {
@@ -23,9 +24,7 @@ struct FindLastChanges {
         const int64_t position = slot * kBlock - back;
         if (ids[position] != ids[position - 1]) last = position;
       }
-      for (int distance = kWarpLanes / 2; distance > 0; distance /= 2) {
-        last = maximum(last, shuffle(last, warp_lane() ^ distance));
-      }
+      last = largest_in_warp(last);
       if (warp_lane() == 0) changes[slot] = last;
     }
   }
@@ -88,25 +87,10 @@ Operands describe_operands(const Prefix& prefix) {
 
 template <class Op>
 void scan_blocks(const Queue& queue, const Operands& operands, const Runs& runs, int64_t columns) {
-  LevelTables<Op> levels = {runs, columns, depth_at(runs.length - 1)};
-  int64_t entries = 0;
-  for (int level = 1; level <= levels.depth; ++level) entries += runs.slots(level) * columns;
-  const auto memory = entries > 0 ? queue.scratch<typename Op::Value>(entries) : nullptr;
-  auto* table = memory.get();
-  for (int level = 1; level <= levels.depth; ++level) {
-    levels.tables[level - 1] = table;
-    table += runs.slots(level) * columns;
-  }
-
-  const auto pass = [&](bool writing) {
-    launch(queue, ScanBlocks<Op>{operands, levels, writing},
+  scan_in_two_passes<Op>(queue, runs, columns, [&]<bool kWrites>(const LevelTables<Op>& levels) {
+    launch(queue, ScanBlocks<Op>{operands, levels, kWrites},
            ceil_div(runs.slots(1) * columns, kWarpLanes), operands.shared_bytes);
-  };
-  if (levels.depth > 0) pass(/*writing=*/false);
-  for (int level = 1; level <= levels.depth; ++level) {
-    for_each(queue, runs.slots(level) * columns, LoopOverTotals<Op>{levels, level});
-  }
-  pass(/*writing=*/true);
+  });
 }
 
 }  // namespace
@@ -116,7 +100,7 @@ void prefix(const Queue& queue, const Prefix& prefix) {
   if (runs.length > span_of(kDeepestLevel + 1)) {
     fail<ValueError>("axis has ", runs.length, " positions; a GPU scans at most 2^40");
   }
-  if (try_prefix_by_columns(queue, prefix)) return;
+  if (try_prefix_by_columns(queue, prefix) || try_prefix_by_rows(queue, prefix)) return;
   Tensor run_begins;
   if (prefix.segments.has_storage() && runs.slots(1) > 1) {
     run_begins = find_run_begins(queue, prefix.segments, runs.slots(1));

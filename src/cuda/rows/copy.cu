@@ -5,6 +5,7 @@
 #include "cuda/rows/walk.h"
 #include "cuda/rows/words.h"
 #include "cuda/runtime/launch.h"
+#include "cuda/runtime/speculation.h"
 
 namespace keyfold::cuda {
 namespace {
@@ -80,6 +81,7 @@ void convert_aligned(const Queue& queue, const Tensor& from, const Tensor& to) {
 void copy(const Queue& queue, const Tensor& from, const Tensor& to) {
   if (to.size() == 0 || same_view(from, to)) return;
   queue.use(from);
+  Speculation::before_writing(queue, to);
   if (from.dtype() == to.dtype()) return move_bytes(queue, from, to);
   const Tensor source = is_aligned(from) ? from : queue.temporary(from.shape(), from.dtype());
   const Tensor target = is_aligned(to) ? to : queue.temporary(to.shape(), to.dtype());
@@ -89,6 +91,7 @@ void copy(const Queue& queue, const Tensor& from, const Tensor& to) {
 }
 
 void fill(const Queue& queue, const Tensor& to, const Element& value) {
+  Speculation::before_writing(queue, to);
   const int64_t width = itemsize(to.dtype());
   if (value.is_zero()) return queue.set_bytes(to.data(), 0, to.size() * width);
   const Element repeated = repeat_element(value, to.dtype());

@@ -1,8 +1,8 @@
 #include "cuda/runtime/device.h"
 
+#include <algorithm>
+#include <cstdio>
 #include <sstream>
-#include <string>
-#include <vector>
 
 #include "core/fail.h"
 #include "cuda/entry.h"
@@ -13,8 +13,27 @@ namespace {
 struct Machine {
   std::vector<DeviceTraits> traits;
   std::vector<std::string> names;
+  std::vector<bool> has_code;
   std::string problem;
 };
+
+std::string version_text(int version) {
+  return join_text(version / 1000, '.', version % 1000 / 10);
+}
+
+std::vector<std::string> built_targets() {
+  std::vector<std::string> targets;
+  std::istringstream list(KEYFOLD_CUDA_TARGETS);
+  for (std::string target; std::getline(list, target, ',');) targets.push_back(target);
+  return targets;
+}
+
+std::string driver_problem() {
+  if (driver_version() == 0) return "no NVIDIA driver was found";
+  return join_text("the NVIDIA driver runs CUDA ", version_text(driver_version()),
+                   " at most, but keyfold was built with ", version_text(CUDART_VERSION),
+                   "; update the driver, or build keyfold with CUDA 12");
+}
 
 // None of these calls makes a context, which would cost memory on every GPU.
 Machine find_gpus() {
@@ -26,13 +45,14 @@ Machine find_gpus() {
     status = cudaGetDeviceProperties(&properties, gpu);
     if (status != cudaSuccess) break;
     found.names.emplace_back(properties.name);
-    found.traits.push_back({properties.multiProcessorCount,
-                            static_cast<int>(properties.sharedMemPerBlockOptin),
-                            10 * properties.major + properties.minor,
-                            static_cast<int64_t>(properties.totalGlobalMem)});
+    found.traits.push_back(
+        {properties.multiProcessorCount, static_cast<int>(properties.sharedMemPerBlockOptin),
+         10 * properties.major + properties.minor, static_cast<int64_t>(properties.totalGlobalMem),
+         properties.memoryPoolsSupported != 0});
+    found.has_code.push_back(serves(built_targets(), found.traits.back().capability));
   }
   if (status == cudaErrorInsufficientDriver) {
-    found.problem = join_text("no NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " was found");
+    found.problem = driver_problem();
   } else if (status != cudaSuccess) {
     found.problem = cudaGetErrorString(status);
   }
@@ -73,8 +93,8 @@ void check(cudaError_t status) {
     fail<MemoryError>("the GPU is out of memory; free some, or use smaller arrays");
   }
   if (status == cudaErrorNoKernelImageForDevice) {
-    fail<TypeError>("this build has code for " KEYFOLD_CUDA_TARGETS
-                    " and none for this GPU; build it with CUDAARCHS=native");
+    fail<Error>("this build has code for " KEYFOLD_CUDA_TARGETS
+                " and none for this GPU; build it with CUDAARCHS=native");
   }
   fail<Error>("CUDA failed: ", cudaGetErrorString(status));
 }
@@ -91,6 +111,31 @@ const DeviceTraits& traits_of(int gpu) {
   return machine().traits[gpu];
 }
 
+void require_code_for(int gpu) {
+  const int capability = traits_of(gpu).capability;
+  if (machine().has_code[gpu]) return;
+  fail<Error>("cannot use ", Device{DeviceKind::Cuda, gpu}, ": ", machine().names[gpu], " is sm_",
+              capability,
+              ", but this build has code only for " KEYFOLD_CUDA_TARGETS
+              "; build keyfold with CUDAARCHS=native");
+}
+
+bool serves(const std::vector<std::string>& targets, int capability) {
+  return std::ranges::any_of(targets, [&](const std::string& target) {
+    int built = 0;
+    if (std::sscanf(target.c_str(), "compute_%d", &built) == 1) return built <= capability;
+    // A name like "native" tells nothing, so the first launch decides.
+    if (std::sscanf(target.c_str(), "sm_%d", &built) != 1) return true;
+    return built / 10 == capability / 10 && built <= capability;
+  });
+}
+
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
 // The context is restored, not the device: on a thread that had none, going back to device 0 would
 // make a context there, which takes hundreds of megabytes.
 DeviceGuard::DeviceGuard(int gpu) {
@@ -99,6 +144,14 @@ DeviceGuard::DeviceGuard(int gpu) {
 }
 
 DeviceGuard::~DeviceGuard() { context_calls().set(previous_context_); }
+
+Event record_event(cudaStream_t stream, unsigned flags) {
+  cudaEvent_t handle = nullptr;
+  check(cudaEventCreateWithFlags(&handle, cudaEventDisableTiming | flags));
+  Event event(handle, cudaEventDestroy);
+  check(cudaEventRecord(handle, stream));
+  return event;
+}
 
 cudaGraph_t capturing_graph(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
@@ -109,15 +162,11 @@ cudaGraph_t capturing_graph(cudaStream_t stream) {
 }
 
 CudaInfo info() {
-  CudaInfo facts = {.built = true,
-                    .runtime = join_text(CUDART_VERSION / 1000, '.', CUDART_VERSION % 1000 / 10),
-                    .devices = machine().names,
-                    .problem = machine().problem};
-  std::istringstream targets(KEYFOLD_CUDA_TARGETS);
-  for (std::string target; std::getline(targets, target, ',');) {
-    facts.architectures.push_back(target);
-  }
-  return facts;
+  return {.built = true,
+          .runtime = version_text(CUDART_VERSION),
+          .architectures = built_targets(),
+          .devices = machine().names,
+          .problem = machine().problem};
 }
 
 }  // namespace keyfold::cuda

@@ -4,6 +4,9 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
 
 namespace keyfold::cuda {
 
@@ -15,12 +18,22 @@ struct DeviceTraits {
   int shared_bytes = 0;  ///< The most shared memory that one block can ask for.
   int capability = 0;    ///< 80 for sm_80.
   int64_t memory_bytes = 0;
+  bool has_pools = false;  ///< Some virtual GPUs have no stream-ordered allocator.
 };
 
 int gpu_count();
 
 /// Throws TypeError if there is no such GPU.
 const DeviceTraits& traits_of(int gpu);
+
+/// The same, and throws Error if no architecture of this build serves it.
+void require_code_for(int gpu);
+
+/// Whether code for one of these targets, like "sm_80" or "compute_90", runs on that capability.
+bool serves(const std::vector<std::string>& targets, int capability);
+
+/// Like 12040 for a driver that runs CUDA 12.4, or 0 if there is none.
+int driver_version();
 
 /// While it lives, this thread's CUDA calls go to one GPU.
 class DeviceGuard {
@@ -45,6 +58,11 @@ class RelaxedCapture {
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
+
+using Event = std::shared_ptr<CUevent_st>;
+
+/// An event at the end of the work now queued on `stream`.
+Event record_event(cudaStream_t stream, unsigned flags = 0);
 
 /// The graph that `stream` is being captured into, or null.
 cudaGraph_t capturing_graph(cudaStream_t stream);

@@ -74,6 +74,15 @@ __device__ T shuffle(T value, int from_lane) {
   return bit_cast<T>(words);
 }
 
+/// All 32 lanes must call, and all get the answer.
+__device__ inline int64_t largest_in_warp(int64_t value) {
+  for (int distance = kWarpLanes / 2; distance > 0; distance /= 2) {
+    const int64_t other = shuffle(value, warp_lane() ^ distance);
+    value = other > value ? other : value;
+  }
+  return value;
+}
+
 /// Enough blocks for `threads` threads, but no more than fill the GPU a few times over.
 inline int64_t blocks_for(const Queue& queue, int64_t threads, int threads_per_block) {
   constexpr int64_t kThreadsPerMultiprocessor = 8 * 2048;

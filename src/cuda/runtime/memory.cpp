@@ -1,6 +1,7 @@
 #include "cuda/runtime/memory.h"
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <list>
 #include <map>
@@ -9,15 +10,15 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/runtime/allocator_scope.h"
 
 namespace keyfold::cuda {
 namespace {
 
-// The pool keeps, and parked blocks may hold, up to this fraction of a GPU's memory.
+// The pool keeps free memory, and parked blocks may hold some, up to this fraction of a GPU's.
 constexpr int64_t kCachedFraction = 8;
 
 using StreamId = unsigned long long;  // Unlike a handle, never given to another stream.
-using Event = std::shared_ptr<CUevent_st>;
 
 StreamId id_of(cudaStream_t stream) {
   StreamId id = 0;
@@ -25,12 +26,9 @@ StreamId id_of(cudaStream_t stream) {
   return id;
 }
 
-Event record_event(cudaStream_t stream) {
-  cudaEvent_t handle = nullptr;
-  check(cudaEventCreateWithFlags(&handle, cudaEventDisableTiming));
-  Event event(handle, cudaEventDestroy);
-  check(cudaEventRecord(handle, stream));
-  return event;
+[[noreturn]] void refuse(int gpu, int64_t bytes) {
+  fail<MemoryError>("cannot allocate ", bytes, " bytes on ", Device{DeviceKind::Cuda, gpu},
+                    "; free some memory, such as a framework's cache, or use smaller arrays");
 }
 
 struct Block {
@@ -55,6 +53,11 @@ class Arena {
 
   /// Allocates in the order of `handle`, which need not be the caller's stream.
   void* take(const Stream& caller, cudaStream_t handle, int64_t bytes) {
+    if (pool_ == nullptr) {
+      fail<Error>(Device{DeviceKind::Cuda, gpu_},
+                  " has no memory pools, which a Plan and any array but PyTorch's or CuPy's need; "
+                  "on a virtual GPU, turn on unified memory");
+    }
     void* address = nullptr;
     const auto attempt = [&] {
       if (bytes > traits_of(gpu_).memory_bytes) return cudaErrorMemoryAllocation;
@@ -63,13 +66,12 @@ class Arena {
     const RelaxedCapture relaxed;
     cudaError_t status = attempt();
     if (status == cudaErrorMemoryAllocation && caller.graph == nullptr) {
-      drain();
+      drain(caller.handle);
       status = attempt();
     }
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
-      fail<MemoryError>("cannot allocate ", bytes, " bytes on ", Device{DeviceKind::Cuda, gpu_},
-                        "; free some memory, such as a framework's cache, or use smaller arrays");
+      refuse(gpu_, bytes);
     }
     check(status);
     return address;
@@ -84,6 +86,7 @@ class Arena {
       const std::lock_guard lock(mutex_);
       live_[address] = {address, bytes, owner};
     }
+    count_lasting(bytes);
     if (aside) {
       const RelaxedCapture relaxed;
       check(cudaStreamSynchronize(own_stream_));
@@ -93,6 +96,7 @@ class Arena {
   }
 
   void note_use(const Stream& stream, const void* address) {
+    if (!holds(address)) return;
     const StreamId id = stream.graph == nullptr ? id_of(stream.handle) : 0;
     std::shared_ptr<void> for_graph;
     {
@@ -121,6 +125,7 @@ class Arena {
       if (block.streams.empty()) {
         for (const Event& use : block.last_uses) check(cudaStreamWaitEvent(stream, use.get(), 0));
         check(cudaFreeAsync(block.address, stream));
+        count_lasting(-block.bytes);
       } else if (crossed_off) {
         block.last_uses.push_back(record_event(stream));
       }
@@ -139,12 +144,18 @@ class Arena {
     return bytes > cached_bytes() || parked_.size() > kMostParked;
   }
 
-  /// Waits for the whole GPU, after which no stream needs a parked block.
-  void drain() {
+  /// Gives back all the memory that it can. No stream needs a parked block once the whole GPU has
+  /// been waited for, but that ends any other thread's capture, so it is done only for such blocks.
+  void drain(cudaStream_t caller) {
+    if (pool_ == nullptr) return;
+    const RelaxedCapture relaxed;
     const std::list<Block> blocks = unpark();
     cudaGetLastError();
-    check(cudaDeviceSynchronize());
-    for (const Block& block : blocks) check(cudaFreeAsync(block.address, own_stream_));
+    check(blocks.empty() ? cudaStreamSynchronize(caller) : cudaDeviceSynchronize());
+    for (const Block& block : blocks) {
+      check(cudaFreeAsync(block.address, own_stream_));
+      count_lasting(-block.bytes);
+    }
     check(cudaStreamSynchronize(own_stream_));
     check(cudaMemPoolTrimTo(pool_, 0));
   }
@@ -154,15 +165,30 @@ class Arena {
 
   void open(int gpu) {
     gpu_ = gpu;
+    if (!traits_of(gpu).has_pools) return;
     const RelaxedCapture relaxed;
     cudaMemPoolProps properties = {};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location.type = cudaMemLocationTypeDevice;
     properties.location.id = gpu;
     check(cudaMemPoolCreate(&pool_, &properties));
-    uint64_t kept = cached_bytes();
-    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept));
+    count_lasting(0);
     check(cudaStreamCreateWithFlags(&own_stream_, cudaStreamNonBlocking));
+  }
+
+  /// CUDA's threshold counts memory in use too. If it stood still, a pool that holds many results
+  /// would unmap its scratch at each wait.
+  void count_lasting(int64_t change) {
+    const int64_t step = cached_bytes() / kCachedFraction;
+    uint64_t kept = (lasting_bytes_ += change) / step * step + cached_bytes();
+    if (threshold_.exchange(kept) == kept) return;
+    const RelaxedCapture relaxed;
+    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept));
+  }
+
+  bool holds(const void* address) {
+    const std::lock_guard lock(mutex_);
+    return find(address) != nullptr;
   }
 
   Block* find(const void* address) {
@@ -209,10 +235,25 @@ class Arena {
   std::once_flag opened_;
   cudaMemPool_t pool_ = nullptr;
   cudaStream_t own_stream_ = nullptr;
+  std::atomic<int64_t> lasting_bytes_ = 0;
+  std::atomic<uint64_t> threshold_ = 0;
   std::mutex mutex_;
   std::map<const void*, Block> live_;
   std::list<Block> parked_;
 };
+
+std::shared_ptr<void> ask(const AllocatorScope::Allocate& allocate, const Stream& stream,
+                          int64_t bytes) {
+  if (bytes > traits_of(stream.gpu).memory_bytes) refuse(stream.gpu, bytes);
+  const auto attempt = [&] { return allocate(stream.gpu, std::max<int64_t>(bytes, 1)); };
+  std::shared_ptr<void> memory = attempt();
+  if (!memory && stream.graph == nullptr) {
+    Arena::of(stream.gpu).drain(stream.handle);
+    memory = attempt();
+  }
+  if (!memory) refuse(stream.gpu, bytes);
+  return memory;
+}
 
 }  // namespace
 
@@ -222,6 +263,7 @@ Stream::Stream(int gpu, void* handle)
       graph(capturing_graph(this->handle)) {}
 
 std::shared_ptr<void> allocate_scratch(const Stream& stream, int64_t bytes) {
+  if (const auto* allocate = AllocatorScope::current()) return ask(*allocate, stream, bytes);
   return {Arena::of(stream.gpu).take(stream, stream.handle, bytes),
           [handle = stream.handle](void* address) {
             const RelaxedCapture relaxed;
@@ -230,8 +272,10 @@ std::shared_ptr<void> allocate_scratch(const Stream& stream, int64_t bytes) {
 }
 
 std::shared_ptr<void> allocate_lasting(const Stream& stream, int64_t bytes) {
+  const auto* allocate = AllocatorScope::current();
+  if (allocate != nullptr && !PlanMemoryScope::is_open()) return ask(*allocate, stream, bytes);
   Arena& arena = Arena::of(stream.gpu);
-  if (stream.graph == nullptr && arena.is_clogged()) arena.drain();
+  if (stream.graph == nullptr && arena.is_clogged()) arena.drain(stream.handle);
   return arena.take_lasting(stream, bytes);
 }
 

@@ -1,7 +1,8 @@
-// Device memory, from one stream-ordered pool for each GPU. Call these under a DeviceGuard.
+// Device memory, from the thread's AllocatorScope or else from one stream-ordered pool for each
+// GPU. Call these under a DeviceGuard.
 //
-// A result can outlive the streams that used it, so releasing one touches no stream but the
-// default: the block is parked until each of its streams has been seen alive again.
+// A result in the pool can outlive the streams that used it, so releasing one touches no stream but
+// the default: the block is parked until each of its streams has been seen alive again.
 #pragma once
 
 #include <memory>

@@ -1,8 +1,11 @@
 #include "cuda/runtime/queue.h"
 
+#include <utility>
+
 #include "core/arrays/layout.h"
 #include "core/fail.h"
 #include "cuda/entry.h"
+#include "cuda/runtime/speculation.h"
 
 namespace keyfold::cuda {
 
@@ -18,6 +21,7 @@ Tensor Queue::allocate(const Shape& shape, DType dtype, Lifetime lifetime) const
   const std::shared_ptr<void> memory = lifetime == Lifetime::Call
                                            ? allocate_scratch(stream_, bytes)
                                            : allocate_lasting(stream_, bytes);
+  if (Speculation* speculation = Speculation::of(*this)) speculation->note_new(memory.get(), bytes);
   return Tensor::borrow(memory.get(), shape, dtype,
                         {.device = {DeviceKind::Cuda, stream_.gpu}, .owner = memory});
 }
@@ -43,6 +47,7 @@ void Queue::copy_and_wait(const void* from, void* to, int64_t bytes) const {
   const RelaxedCapture relaxed;
   copy_bytes(from, to, bytes);
   check(cudaStreamSynchronize(stream()));
+  if (Speculation* speculation = Speculation::of(*this)) speculation->after_waiting();
 }
 
 void hand_over(const Tensor& tensor, void* consumer) {
@@ -59,6 +64,15 @@ void hand_over(const Tensor& tensor, void* consumer) {
   collect_parked(waiter);
 }
 
-void wait_for_stream(int gpu) { Queue(gpu).copy_and_wait(nullptr, nullptr, 0); }
+std::function<void()> mark_stream(int gpu) {
+  const Queue queue(gpu);
+  // Captured work runs later, and the user keeps its inputs alive as for any graph.
+  if (queue.is_captured()) return [] {};
+  return [gpu, event = record_event(queue.stream(), cudaEventBlockingSync)]() mutable {
+    const DeviceGuard guard(gpu);
+    const RelaxedCapture relaxed;
+    check(cudaEventSynchronize(std::exchange(event, nullptr).get()));
+  };
+}
 
 }  // namespace keyfold::cuda

@@ -19,6 +19,7 @@ class Queue {
  public:
   explicit Queue(int gpu);
 
+  int gpu() const { return stream_.gpu; }
   const DeviceTraits& traits() const { return traits_; }
   cudaStream_t stream() const { return stream_.handle; }
 

@@ -35,9 +35,9 @@ CUkernel find_kernel(const std::string& source, int capability) {
   const std::lock_guard lock(mutex);
   CUkernel& kernel = kernels[{capability, source}];
   if (kernel == nullptr) {
-    const std::string cubin = compile_cubin(source, capability);
+    const std::string code = compile_kernel(source, capability);
     CUlibrary library = nullptr;
-    require(KEYFOLD_DRIVER(cuLibraryLoadData)(&library, cubin.data(), nullptr, nullptr, 0, nullptr,
+    require(KEYFOLD_DRIVER(cuLibraryLoadData)(&library, code.c_str(), nullptr, nullptr, 0, nullptr,
                                               nullptr, 0));
     require(KEYFOLD_DRIVER(cuLibraryGetKernel)(&kernel, library, kScanKernelName));
   }

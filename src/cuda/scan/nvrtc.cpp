@@ -1,7 +1,10 @@
 #include "cuda/scan/nvrtc.h"
 
 #include <array>
+#include <filesystem>
 #include <memory>
+
+#include "cuda/runtime/device.h"
 
 namespace keyfold::cuda {
 namespace {
@@ -44,14 +47,43 @@ using ::sqrt;
 #endif
 )";
 
-void* nvrtc() {
-  static void* const library = []() -> void* {
-    // By these names dlopen also finds a copy that PyTorch, JAX or CuPy has loaded.
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-      if (void* found = dlopen(name, RTLD_NOW)) return found;
+std::vector<std::string>& nvrtc_folders() {
+  static std::vector<std::string> folders;
+  return folders;
+}
+
+/// NVRTC opens this library by its bare name, which finds no copy that pip has installed.
+void load_builtins_beside(void* library) {
+  auto* const version = find_function<int(int*, int*)>(library, "nvrtcVersion");
+  int major = 0;
+  int minor = 0;
+  Dl_info place;
+  if (version(&major, &minor) != 0 || dladdr(reinterpret_cast<void*>(version), &place) == 0) return;
+  const std::string name = join_text("libnvrtc-builtins.so.", major, '.', minor);
+  dlopen(std::filesystem::path(place.dli_fname).replace_filename(name).c_str(), RTLD_NOW);
+}
+
+void* open_nvrtc() {
+  constexpr int kCuda13 = 13000;
+  std::vector<std::string> names = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"};
+  // An older driver cannot load what NVRTC 13 makes.
+  if (driver_version() > 0 && driver_version() < kCuda13) names = {"libnvrtc.so.12"};
+  // By its bare name dlopen also finds a copy that PyTorch, JAX or CuPy has loaded.
+  std::vector<std::filesystem::path> folders = {""};
+  folders.insert(folders.end(), nvrtc_folders().begin(), nvrtc_folders().end());
+  for (const std::filesystem::path& folder : folders) {
+    for (const std::string& name : names) {
+      if (void* library = dlopen((folder / name).c_str(), RTLD_NOW)) {
+        load_builtins_beside(library);
+        return library;
+      }
     }
-    return nullptr;
-  }();
+  }
+  return nullptr;
+}
+
+void* nvrtc() {
+  static void* const library = open_nvrtc();
   return library;
 }
 
@@ -88,18 +120,33 @@ std::shared_ptr<void> create_program(const std::string& source) {
   return {program, [](void* each) { call("nvrtcDestroyProgram", &each); }};
 }
 
+/// The newest capability up to this one that NVRTC knows.
+int nearest_known(int capability) {
+  int count = 0;
+  require(call("nvrtcGetNumSupportedArchs", &count));
+  std::vector<int> known(count);
+  require(call("nvrtcGetSupportedArchs", known.data()));
+  std::erase_if(known, [&](int each) { return each > capability; });
+  return known.empty() ? capability : known.back();
+}
+
 }  // namespace
+
+void set_nvrtc_folders(std::vector<std::string> folders) { nvrtc_folders() = std::move(folders); }
 
 bool has_nvrtc() { return nvrtc() != nullptr; }
 
-std::string compile_cubin(const std::string& source, int capability) {
+std::string compile_kernel(const std::string& source, int capability) {
   if (!has_nvrtc()) {
     fail<TypeError>(
-        "a fused body on a GPU needs NVRTC, but libnvrtc.so was not found; install it "
-        "and add its folder to LD_LIBRARY_PATH, or leave the body unfused");
+        "a fused body on a GPU needs NVRTC, but no libnvrtc.so for this driver was found; run "
+        "`pip install nvidia-cuda-nvrtc-cu12`, or leave the body unfused");
   }
   const std::shared_ptr<void> program = create_program(source);
-  const std::string target = join_text("--gpu-architecture=sm_", capability);
+  const int known = nearest_known(capability);
+  const bool makes_ptx = known != capability;
+  const std::string target =
+      join_text("--gpu-architecture=", makes_ptx ? "compute_" : "sm_", known);
   // The last four keep the promised bits.
   const std::array options = {target.c_str(), "--std=c++20",     "--fmad=false",
                               "--ftz=false",  "--prec-div=true", "--prec-sqrt=true"};
@@ -107,6 +154,7 @@ std::string compile_cubin(const std::string& source, int capability) {
     fail<Error>("NVRTC cannot compile the body for sm_", capability, ": ",
                 fetch(program.get(), "nvrtcGetProgramLogSize", "nvrtcGetProgramLog").c_str());
   }
+  if (makes_ptx) return fetch(program.get(), "nvrtcGetPTXSize", "nvrtcGetPTX");
   return fetch(program.get(), "nvrtcGetCUBINSize", "nvrtcGetCUBIN");
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "cuda/entry.h"
 
 namespace keyfold::cuda {
 
@@ -19,9 +20,6 @@ struct Header {
 std::vector<Header> core_headers();
 
 bool has_nvrtc();
-
-/// Machine code for that compute capability (80 for sm_80). Needs no GPU.
-std::string compile_cubin(const std::string& source, int capability);
 
 /// A function of a library from dlopen.
 template <class Function>

@@ -73,8 +73,8 @@ class Writer {
     }
     for (const StepResult& state : scan_.new_states) {
       if (!is_stored(scan_, state, shape_)) continue;
-      add(body_, "      if (t + u + 1 == last && last == steps) ", element(whole(state.to, false)),
-          " = v", state.node, ";\n");
+      add(finals_, "      if (t + 1 == steps) ", element(whole(state.to, false)), " = v",
+          state.node, ";\n");
     }
     return assemble(std::count(needed.begin(), needed.end(), true));
   }
@@ -130,7 +130,7 @@ class Writer {
       add(setup_, "  ", type_name(node.dtype), " now", id, "[kBatch] = {}, next", id,
           "[kBatch] = {};\n");
       add(shift_, "      now", id, "[u] = next", id, "[u];\n");
-      add(loads_, "      next", id, "[u] = ", element(*array, "t + kBatch + u"), ";\n");
+      add(loads_, "      next", id, "[u] = ", element(*array, "ahead + u"), ";\n");
       add(body_, "      const ", variable, " = now", id, "[u];\n");
       input_bytes_ += itemsize(node.dtype);
     }
@@ -177,19 +177,25 @@ class Writer {
         std::min(kBatchBytes / std::max<int64_t>(input_bytes_, 1), kMaxUnrolledNodes / nodes), 1,
         kMaxBatch);
     // Without states, the steps are shared out among threads too.
-    const int64_t share = carry_.empty() ? 4 * batch : scan_.steps;
+    const int64_t share = carry_.empty() ? 4 * batch + 1 : scan_.steps;
     const int64_t threads = element_count(shape_) * ceil_div(scan_.steps, share);
     std::string run = locate();
     add(run, "  const int64_t steps = ", argument(scan_.steps), ";\n");
     add(run, "  const int64_t share = ", argument(share), ";\n");
     const char* each = "#pragma unroll\n    for (int u = 0; u < kBatch; ++u) {\n";
+    // A way out of an unrolled loop costs a quadratic number of moves, so the steps after the last
+    // whole batch, at least one, have a plain loop.
     add(run, "  const int64_t first = rest * share, last = minimum(first + share, steps);\n",
-        setup_,
-        "  for (int64_t t = first - kBatch; t < last; t += kBatch) {\n",        //
-        each, shift_, "    }\n",                                                //
-        each, "      if (t + kBatch + u >= last) break;\n", loads_, "    }\n",  //
-        "    if (t < first) continue;\n",                                       //
-        each, "      if (t + u >= last) break;\n", body_, carry_, "    }\n  }\n");
+        "  const int64_t tail = last - 1 - (last - 1 - first) % kBatch;\n", setup_,
+        "  for (int64_t t = first - kBatch; t < tail; t += kBatch) {\n",  //
+        each, shift_, "    }\n",                                          //
+        "    if (const int64_t ahead = t + kBatch; ahead < tail) {\n",    //
+        each, loads_, "    }\n    }\n",                                   //
+        "    if (t < first) continue;\n",                                 //
+        each, body_, carry_, "    }\n  }\n",                              //
+        "#pragma unroll 1\n  for (int64_t t = tail; t < last; ++t) {\n",  //
+        "      const int64_t ahead = t;\n      constexpr int u = 0;\n",   //
+        loads_, shift_, body_, finals_, carry_, "  }\n");
     const std::string count = argument(threads);
     if (arguments_.size() > kMaxArguments) {
       fail<ValueError>("the body has too many arrays and numbers for one GPU kernel: they need ",
@@ -229,11 +235,12 @@ extern "C" __global__ void )",
   std::vector<int64_t> arguments_;
   std::vector<std::pair<const std::byte*, Strides>> pointers_;
   int64_t input_bytes_ = 0;
-  std::string setup_;  ///< Once.
-  std::string shift_;  ///< For each step of a batch: its inputs are taken,
-  std::string loads_;  ///< those of the next batch are asked for,
-  std::string body_;   ///< it is computed and stored,
-  std::string carry_;  ///< and the states move on.
+  std::string setup_;   ///< Once.
+  std::string shift_;   ///< For each step of a batch: its inputs are taken,
+  std::string loads_;   ///< those of the next batch are asked for,
+  std::string body_;    ///< it is computed and stored,
+  std::string finals_;  ///< as are the states if it is the last,
+  std::string carry_;   ///< and the states move on.
 };
 
 }  // namespace

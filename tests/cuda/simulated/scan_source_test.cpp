@@ -35,9 +35,9 @@ TEST(ScanSource, CompilesWithNvrtc) {
     scan(every_operation(dtypes), {}, inputs);
   }
   for (const auto& [source, kernel] : simulator::generated_kernels()) {
-    EXPECT_TRUE(cuda::compile_cubin(source, 80).starts_with("\177ELF"));
+    EXPECT_TRUE(cuda::compile_kernel(source, 80).starts_with("\177ELF"));
   }
-  EXPECT_THROW(cuda::compile_cubin("not a program", 80), Error);
+  EXPECT_THROW(cuda::compile_kernel("not a program", 80), Error);
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 // Launches, waits, captures and the life of memory, which only the simulator can watch.
 #include <simulator.h>
 
+#include <algorithm>
+
+#include "core/runtime/allocator_scope.h"
 #include "gpu.h"
 #include "keyfold/count.h"
 #include "keyfold/error.h"
@@ -23,8 +26,10 @@ simulator::Counters cost_of(const std::function<void()>& work) {
   work();
   return {counters().launches - before.launches, counters().waits - before.waits,
           counters().bytes_in_use - before.bytes_in_use,
-          counters().peak_bytes - before.bytes_in_use};
+          counters().peak_bytes - before.bytes_in_use, counters().sorts - before.sorts};
 }
+
+void wait_for_stream() { mark_stream(0)(); }
 
 cudaStream_t new_stream() {
   cudaStream_t stream = nullptr;
@@ -62,6 +67,65 @@ TEST_F(Streams, ScratchIsSmallAndReturned) {
   EXPECT_LE(cost.peak_bytes, 17 * kSize);
   EXPECT_EQ(cost.bytes_in_use, 0);
   EXPECT_EQ(cost.waits, 0);
+}
+
+TEST_F(Streams, SortedIdsAreNotSortedAgain) {
+  constexpr int64_t kSize = 70000;
+  constexpr int64_t kOwnKeys = 777;  // No other test's calls are remembered with these.
+  const Tensor shuffled = random_ids({kSize}, 0, kOwnKeys, 8);
+  const Tensor ascending = clone(shuffled);
+  std::sort(ascending.data<int64_t>(), ascending.data<int64_t>() + kSize);
+  const Tensor sorted = ascending.to(kGpu);
+  const Tensor unsorted = shuffled.to(kGpu);
+  const Tensor values = random_values({kSize}, DType::Float32, 9).to(kGpu);
+  const auto cost_with = [&](const Tensor& given, std::optional<int64_t> keys) {
+    return cost_of([&] { segment_reduce(values, given, keys); });
+  };
+  EXPECT_EQ(cost_with(sorted, {}).sorts, 0);
+  EXPECT_EQ(cost_with(unsorted, {}).sorts, 1);
+  EXPECT_EQ(cost_with(unsorted, {}).waits, 1);
+  EXPECT_EQ(cost_of([&] { Plan(sorted, kOwnKeys); }).sorts, 0);
+
+  EXPECT_EQ(cost_with(sorted, kOwnKeys).sorts, 1);
+  const simulator::Counters again = cost_with(sorted, kOwnKeys);
+  EXPECT_EQ(again.sorts, 0);
+  EXPECT_EQ(again.waits, 1);
+  // Ids that take turns cost one wrong guess, and not one for each turn.
+  EXPECT_EQ(cost_with(unsorted, kOwnKeys).waits, 2);
+  EXPECT_EQ(cost_with(sorted, kOwnKeys).sorts, 1);
+  EXPECT_EQ(cost_with(unsorted, kOwnKeys).waits, 1);
+}
+
+TEST_F(Streams, APlanOfShortGroupsFoldsInOneLaunch) {
+  const Tensor many = random_ids({70000}, 0, 9000, 10).to(kGpu);
+  const Tensor values = random_values({70000}, DType::Float32, 11).to(kGpu);
+  for (const Plan& plan : {Plan(many, 9000), Plan::from_offsets(Plan(many, 9000).offsets())}) {
+    EXPECT_EQ(cost_of([&] { segment_reduce(values, plan); }).launches, 1);
+  }
+}
+
+TEST_F(Streams, AnotherProgramsAllocatorServesAllButAPlan) {
+  constexpr int64_t kHeapBytes = 1 << 20;
+  const Tensor heap = Tensor::empty({kHeapBytes}, DType::UInt8, kGpu);
+  int64_t used = 0;
+  const AllocatorScope scope([&](int /*gpu*/, int64_t bytes) {
+    std::byte* const memory = heap.data<std::byte>() + used;
+    used += ceil_div(bytes, 256) * 256;
+    return std::shared_ptr<void>(std::make_shared<int>(), used <= kHeapBytes ? memory : nullptr);
+  });
+  EXPECT_EQ(cost_of([&] { EXPECT_TRUE(same_bits(expected, sum(x, ids))); }).peak_bytes, 0);
+  const int64_t before_plan = used;
+  const Plan plan(ids, kKeys, {Invalid::Drop});
+  EXPECT_EQ(used, before_plan);
+  EXPECT_THROW(Tensor::empty({kHeapBytes}, DType::UInt8, kGpu), MemoryError);
+}
+
+TEST_F(Streams, ThePoolKeepsRoomForScratchBesideItsResults) {
+  constexpr int64_t kBytes = 1 << 28;
+  Tensor result = Tensor::empty({kBytes}, DType::UInt8, kGpu);
+  const int64_t with_result = counters().kept_bytes;
+  result = {};
+  EXPECT_EQ(with_result - counters().kept_bytes, kBytes);
 }
 
 TEST_F(Streams, AFewUpdatesInPlaceCostNothingForEachElement) {
@@ -127,12 +191,12 @@ TEST_F(Streams, AGraphKeepsItsPlanAndResultsUntilItGoes) {
       result = sum(x, plan);
       cudaStreamEndCapture(stream, &graph);
     }
-    wait_for_stream(0);
+    wait_for_stream();
     cudaGraphLaunch(graph, stream);
     EXPECT_TRUE(same_bits(expected, result));
     cudaGraphDestroy(graph);
     result = {};
-    wait_for_stream(0);
+    wait_for_stream();
   });
   EXPECT_EQ(cost.bytes_in_use, 0);
 }
@@ -146,9 +210,9 @@ TEST_F(Streams, AResultStaysUntilItsConsumerIsDone) {
       hand_over(result, consumer);
       cudaMemcpyAsync(seen.data(), result.data(), seen.size() * 4, cudaMemcpyDefault, consumer);
     }
-    wait_for_stream(0);
+    wait_for_stream();
     const StreamScope scope(consumer);
-    wait_for_stream(0);
+    wait_for_stream();
   });
   EXPECT_TRUE(same_bits(expected, seen));
   EXPECT_EQ(cost.bytes_in_use, 0);
@@ -166,12 +230,13 @@ TEST_F(Streams, APlanStaysForTheOtherStreamThatUsesIt) {
   cudaStream_t other = new_stream();
   Tensor result;
   {
-    const Plan plan(ids, kKeys, {Invalid::Drop});
-    wait_for_stream(0);
+    const Tensor each_row = Plan::from_offsets(Tensor::of<int64_t>({0, 2000}).to(kGpu)).order();
+    const Plan plan(ids, kKeys, {.invalid = Invalid::Drop, .rows = each_row});
+    wait_for_stream();
     const StreamScope scope(other);
     result = sum(x, plan);
   }
-  wait_for_stream(0);
+  wait_for_stream();
   const StreamScope scope(other);
   EXPECT_TRUE(same_bits(expected, result));
 }
@@ -186,6 +251,19 @@ TEST_F(Streams, ResultsOutliveTheirStreamsWithoutPilingUp) {
     }
   });
   EXPECT_LT(cost.peak_bytes, 5000);
+}
+
+TEST_F(Streams, AMarkOutlivesItsStream) {
+  cudaStream_t stream = new_stream();
+  const StreamScope scope(stream);
+  int seen = 0;
+  cudaMemsetAsync(&seen, 1, 1, stream);
+  const std::function<void()> wait = mark_stream(0);
+  cudaMemsetAsync(&seen, 2, 1, stream);
+  cudaStreamDestroy(stream);
+  wait();
+  EXPECT_EQ(seen, 1);
+  cudaDeviceSynchronize();
 }
 
 TEST_F(Streams, WorkGoesToTheArraysGpuAndLeavesTheCurrentOne) {

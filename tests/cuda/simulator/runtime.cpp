@@ -128,9 +128,11 @@ const char* cudaGetErrorString(cudaError_t status) {
 }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
+cudaError_t cudaDriverGetVersion(int* version) { return answer(version, CUDART_VERSION); }
 cudaError_t cudaGetDeviceCount(int* count) { return answer(count, kGpus); }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*gpu*/) {
-  return answer(properties, cudaDeviceProp{"Simulated GPU", kMemoryBytes, kSharedBytes, 2, 8, 0});
+  return answer(properties,
+                cudaDeviceProp{"Simulated GPU", kMemoryBytes, kSharedBytes, 2, 8, 0, 1});
 }
 cudaError_t cudaGetDevice(int* gpu) { return answer(gpu, current_gpu); }
 cudaError_t cudaSetDevice(int gpu) { return answer(&current_gpu, gpu); }
@@ -192,6 +194,14 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return answer(event, CUevent_st{use.operator->(), use->end()});
 }
 
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  if (Use().is_barred()) return cudaErrorStreamCaptureUnsupported;
+  const std::lock_guard lock(machine.mutex);
+  if (event->stream->done < event->point) ++counters().waits;
+  event->stream->run_until(event->point);
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   delete event;
   return cudaSuccess;
@@ -246,9 +256,12 @@ cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
-  return answer(pool, nullptr);
+  return answer(pool, reinterpret_cast<cudaMemPool_t>(&machine));
 }
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void*) { return cudaSuccess; }
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void* bytes) {
+  const Use use;
+  return answer(&counters().kept_bytes, *static_cast<int64_t*>(bytes));
+}
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return cudaSuccess; }
 
 cudaError_t cudaMallocFromPoolAsync(void** address, size_t bytes, cudaMemPool_t /*pool*/,
@@ -274,6 +287,10 @@ cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
   counters().bytes_in_use -= static_cast<int64_t>(node.mapped().bytes);
   // The memory goes with this piece of work, so a graph keeps it for its next replay.
   return use.push([freed = node.mapped()] { memset(freed.memory.get(), kGarbage, freed.bytes); });
+}
+
+cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
+  return answer(address, memset(malloc(bytes), kGarbage, bytes));
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import keyfold as kf
-from devices import CUDA, needs_gpu, to_gpu, to_host
+from devices import CUDA, needs_gpu, require_real_gpu, to_gpu, to_host
 from keyfold._bench.case import Config
-from keyfold._bench.suites import keyed_gpu
+from keyfold._bench.suites import keyed_gpu, products_gpu
 from reference import assert_same
 
 KEYS = 50
@@ -23,18 +23,9 @@ SUMS = kf.segment_reduce(X, IDS, KEYS)
 no_gpu = pytest.mark.skipif(bool(CUDA["devices"]), reason="this machine has a GPU")
 
 
-def require_real_gpu():
-    if not CUDA["devices"] or CUDA["architectures"] == ["simulated"]:
-        pytest.skip(f"no GPU: {CUDA['problem'] or 'it is simulated'}")
-
-
 @pytest.fixture
-def torch():
-    require_real_gpu()
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    return torch
+def torch(gpu_torch):
+    return gpu_torch
 
 
 def test_info_says_what_was_built_and_found():
@@ -61,7 +52,9 @@ def test_the_gpu_benchmark_refuses_to_run_without_one():
 def test_the_gpu_benchmarks_calls_are_right_on_cpu_arrays():
     pytest.importorskip("torch")
     names = ("graph", "small-bfloat16", "scalar-skew", "pool-deterministic", "count-64k", "routing")
-    cases = list(keyed_gpu.cases(Config("cpu", 1e-3, names)))
+    names += ("product-skew", "product-vector")
+    config = Config("cpu", 1e-3, names)
+    cases = [*keyed_gpu.cases(config), *products_gpu.cases(config)]
     assert sorted(case.name for case in cases) == sorted(names)
     for case in cases:
         for name, call in {"keyfold": case.keyfold, **case.peers, **case.extras}.items():
@@ -120,7 +113,7 @@ class Foreign:
 @needs_gpu
 def test_cuda_keeps_a_foreign_array_until_the_gpu_is_done(monkeypatch):
     gpu_done, released = threading.Event(), threading.Event()
-    monkeypatch.setattr(kf._core, "wait_for_stream", lambda gpu, stream: gpu_done.wait())
+    monkeypatch.setattr(kf._core, "mark_stream", lambda gpu, stream: gpu_done.wait)
     x = Foreign(X)
     weakref.finalize(x, released.set)
     result = kf.segment_reduce(x, to_gpu(IDS), KEYS, invalid="drop")

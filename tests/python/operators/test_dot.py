@@ -94,7 +94,7 @@ def test_sampled_dot_takes_a_plan(ops):
     assert ops.sampled_dot(a, b, plan, None).tolist() == [7, 0, 2, 0]
     assert ops.sampled_dot(a, b, plan, np.array([0, 99, 0, 1])).tolist() == [3, 0, 1, 4]
     assert kf.infer.sampled_dot(a, b, plan, None) == kf.Spec((4,), "float64")
-    with pytest.raises(IndexError, match=r"sampled_dot: b_rows\[0\] is 2"):
+    with pytest.raises(IndexError, match="sampled_dot: the Plan's rows go up to 2 but b has"):
         ops.sampled_dot(a, b[:2], plan, None, invalid="drop")
     for call in (ops.sampled_dot, kf.infer.sampled_dot):
         with pytest.raises(ValueError, match="sampled_dot: a has 3 rows but the Plan has 2"):

@@ -11,6 +11,20 @@ CUDA = kf.info()["cuda"]
 needs_gpu = pytest.mark.skipif(not CUDA["devices"], reason=f"no GPU: {CUDA['problem']}")
 
 
+def require_real_gpu():
+    if not CUDA["devices"] or CUDA["architectures"] == ["simulated"]:
+        pytest.skip(f"no GPU: {CUDA['problem'] or 'it is simulated'}")
+
+
+@pytest.fixture
+def gpu_torch():
+    require_real_gpu()
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return torch
+
+
 def to_gpu(value):
     """Move an array, and leave any other argument, or an array that keyfold refuses, as it is."""
     if not isinstance(value, np.ndarray):

@@ -56,7 +56,7 @@ class Graph(NamedTuple):
         return np.stack(sums, 1).reshape(self.targets, *self.x.shape[1:])
 
 
-def _make_graph(product: Product, config: Config) -> Graph:
+def make_graph(product: Product, config: Config) -> Graph:
     sources, targets, edges = map(config.scaled, product[1:4])
     return Graph(
         make_values(sources, product.width) if product.width > 1 else make_values(sources),
@@ -112,7 +112,7 @@ def _unplanned_peers(graph: Graph) -> dict[str, Call]:
 
 
 def _cases(product: Product, config: Config) -> Iterator[Case]:
-    graph = _make_graph(product, config)
+    graph = make_graph(product, config)
     x, ids, rows, weights, targets = graph
     ordered, check = graph.by_target(), close_to(graph.expected())
     floor = floors.gathered(x, ordered.rows)

@@ -17,6 +17,8 @@ struct Counters {
   int64_t waits = 0;     ///< Times that the host waited for a stream with work queued on it.
   int64_t bytes_in_use = 0;
   int64_t peak_bytes = 0;
+  int64_t sorts = 0;
+  int64_t kept_bytes = 0;  ///< The release threshold that a pool was last given.
 };
 Counters& counters();
 

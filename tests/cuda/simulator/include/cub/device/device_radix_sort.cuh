@@ -23,6 +23,7 @@ struct DeviceRadixSort {
                                DoubleBuffer<Value>& values, Size size, int first_bit, int end_bit,
                                cudaStream_t stream) {
     bytes = 1;
+    simulator::counters().sorts += workspace != nullptr ? 1 : 0;
     for (int bit = first_bit; workspace != nullptr && bit < end_bit; bit += 8) {
       const Key mask = (Key{1} << std::min(8, end_bit - bit)) - 1;
       simulator::enqueue(stream, [=, from = keys.selector] {
@@ -39,6 +40,23 @@ struct DeviceRadixSort {
       values.selector = keys.selector = 1 - keys.selector;
     }
     return cudaSuccess;
+  }
+
+  /// Leaves the input as it is, and so needs a third pair of buffers.
+  template <class Word, class Size>
+  static cudaError_t SortPairs(void* workspace, size_t& bytes, const Word* keys_in, Word* keys_out,
+                               const Word* values_in, Word* values_out, Size size, int first_bit,
+                               int end_bit, cudaStream_t stream) {
+    const size_t each = size * sizeof(Word);
+    bytes = 2 * each;
+    if (workspace == nullptr) return cudaSuccess;
+    DoubleBuffer<Word> keys(keys_out, static_cast<Word*>(workspace));
+    DoubleBuffer<Word> values(values_out, static_cast<Word*>(workspace) + size);
+    keys.selector = values.selector = (end_bit - first_bit + 7) / 8 % 2;
+    cudaMemcpyAsync(keys.buffers[keys.selector], keys_in, each, cudaMemcpyDefault, stream);
+    cudaMemcpyAsync(values.buffers[keys.selector], values_in, each, cudaMemcpyDefault, stream);
+    size_t ignored = 0;
+    return SortPairs(workspace, ignored, keys, values, size, first_bit, end_bit, stream);
   }
 };
 
