@@ -27,7 +27,8 @@ def extremes(index: Tensor) -> tuple[int, int]:
     """Return the lowest and the highest index; 0 and -1 if there is none."""
     if index.numel() == 0:
         return 0, -1
-    low, high = torch.aminmax(index)
+    ends = torch.aminmax(index)
+    low, high = ends if index.is_cpu else torch.stack(ends).tolist()  # A GPU is waited for once.
     return int(low), int(high)
 
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from ...torch._ops.library import TAGS
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LIBRARY = torch.library.Library("keyfold_scatter", "FRAGMENT")
@@ -23,7 +25,7 @@ def scriptable(function: Function) -> Function:
 
 def opaque(kernel: Callable[..., Any], fake: Callable[..., Any], rule: Callable[..., Any]) -> Any:
     """Return an operator that tracing does not look into. `rule` maps it over a batch."""
-    name = _LIBRARY.define(_schema(kernel), tags=(torch.Tag.pt2_compliant_tag,))
+    name = _LIBRARY.define(_schema(kernel), tags=TAGS)
     _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     operator = getattr(torch.ops.keyfold_scatter, name).default
     torch.library.register_fake(operator, fake, lib=_LIBRARY)

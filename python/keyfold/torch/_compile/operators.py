@@ -16,6 +16,7 @@ from torch import Tensor
 from ... import _core
 from ..._adapters import adapter_named
 from .._indices import resized
+from .._ops.library import TAGS
 from .._override.kernels import scatter_reduce
 from . import evaluation, groupings
 from .expression import Gathered, Given, Step, from_text, leaves
@@ -33,8 +34,7 @@ _NARROW_BYTES = 64  # Stored rows up to this size fold as fast without a Plan.
 
 
 def _define(schema: str, kernel: Callable[..., Tensor], fake: Callable[..., Tensor]) -> Any:
-    # They read their indices on the host, which a CUDA graph cannot record.
-    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe))
+    name = _LIBRARY.define(schema, tags=TAGS)
     _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     registered = getattr(torch.ops.keyfold, name).default
     torch.library.register_fake(registered, fake, lib=_LIBRARY)

@@ -16,7 +16,7 @@ from .. import _private
 from .._watching import has_plain_data, is_recorded, needs_dispatcher
 from .arguments import Arguments
 from .draws import is_repeatable
-from .library import Function
+from .library import TAGS, Function
 from .replay import Replay, as_tensor
 from .unrolled import Tensors, unrolled
 
@@ -219,7 +219,7 @@ class _TransformedScan(torch.autograd.Function):
         return run(batched(loop, shapes, tuple(has_batch), size), arrays), 0
 
 
-@torch.library.custom_op("keyfold::scan", mutates_args=())
+@torch.library.custom_op("keyfold::scan", mutates_args=(), tags=TAGS)
 def _operator(loop: str, arrays: list[Tensor]) -> list[Tensor]:
     return list(parse(loop).run(arrays))
 
@@ -256,7 +256,7 @@ def _backward(ctx: Any, seeds: list[Tensor | None]) -> tuple[None, list[Tensor |
 _operator.register_autograd(_backward, setup_context=_save)
 
 
-@torch.library.custom_op("keyfold::scan_backward", mutates_args=())
+@torch.library.custom_op("keyfold::scan_backward", mutates_args=(), tags=TAGS)
 def _backward_operator(
     loop: str,
     arrays: list[Tensor],

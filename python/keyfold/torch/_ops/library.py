@@ -16,6 +16,13 @@ Function = Callable[..., Any]
 
 _LIBRARY = torch.library.Library("keyfold", "FRAGMENT")
 
+TAGS = tuple(
+    getattr(torch.Tag, name)
+    for name in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, name)
+)
+"""An operator may wait for the GPU, so Inductor must end its CUDA graph before one."""
+
 
 class Operator:
     """An operator of `torch.ops.keyfold`. `fake` gives its result from shapes and types alone.
@@ -25,7 +32,7 @@ class Operator:
     """
 
     def __init__(self, schema: str, kernel: Function, fake: Function) -> None:
-        self.name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        self.name = _LIBRARY.define(schema, tags=TAGS)
         self.registered = getattr(torch.ops.keyfold, self.name).default
         parameters = _private.get_schema(f"keyfold::{self.name}", "").arguments
         self.names = [each.name for each in parameters]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ... import _core
-from .._indices import extremes, identity, resized, unexpanded
+from .._indices import identity, resized, unexpanded
 from .operands import (
     FLOAT_TYPES,
     INDEX_TYPES,
@@ -19,7 +19,10 @@ from .operands import (
     NUMBER_TYPES,
     REAL_TYPES,
     destination,
+    never_waits,
     require,
+    require_in_range,
+    rule_for,
 )
 
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "prod": "prod", "amin": "min", "amax": "max"}
@@ -37,7 +40,7 @@ def index_add(
     dim = _axis(dim, data)
     require(data.dtype in NUMBER_TYPES and index.ndim <= 1)
     require(source.shape == resized(data.shape, dim, index.numel()))
-    _require_in_range(index, data, dim)
+    require_in_range(index, data, dim)
     out = destination(out, data, data.dtype, index, source)
     if alpha != 1:
         source = source * _scale(alpha, data.dtype)
@@ -68,7 +71,7 @@ def scatter_reduce(
     require(index.ndim == src.ndim == data.ndim and index.numel() > 0)
     reach = resized(index.shape, dim, data.shape[dim])
     updates, start = _corner(src, index.shape), _corner(data, reach)
-    _require_in_range(unexpanded(index, dim), data, dim)
+    require_in_range(unexpanded(index, dim), data, dim)
     out = destination(out, data, data.dtype, index, src)
     if out is not data and (start is not data or not include_self):
         out.copy_(data)
@@ -104,10 +107,12 @@ def index_put_(
         raise ValueError("the indices and the values do not broadcast") from error
     if place:
         updates = updates.movedim(list(range(place, place + rank)), list(range(rank)))
-    if values.ndim == 0:
-        updates = values.to(data.device).expand(updates.shape)
+    if values.ndim == 0 and values.device != data.device:
+        updates = data.new_full((), values.item(), dtype=values.dtype).expand(updates.shape)
     tuples = columns[0].unsqueeze(-1) if len(axes) == 1 else torch.stack(columns, -1)
-    _core.scatter_nd(target, tuples, updates, "sum", "raise", target)
+    lengths = zip(columns, target.shape, strict=False)
+    invalid = rule_for(*((column, -length, length) for column, length in lengths))
+    _core.scatter_nd(target, tuples, updates, "sum", invalid, target)
     return data
 
 
@@ -116,7 +121,8 @@ def put_(data: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     require(index.numel() == source.numel() and index.device == data.device)
     destination(data, data, source.dtype, index, source)
     flat = data.contiguous().view(-1)
-    _core.scatter_nd(flat, index.reshape(-1, 1), source.reshape(-1), "sum", "raise", flat)
+    invalid = rule_for((index, -len(flat), len(flat)))
+    _core.scatter_nd(flat, index.reshape(-1, 1), source.reshape(-1), "sum", invalid, flat)
     return data if data.is_contiguous() else data.copy_(flat.view(data.shape))
 
 
@@ -163,7 +169,7 @@ def embedding_dense_backward(
         None,
         None,
         None,
-        "raise",
+        rule_for((indices, 0, num_weights)),
         out,
     )
     if 0 <= padding_idx < num_weights:
@@ -174,13 +180,6 @@ def embedding_dense_backward(
 def _axis(dim: int, tensor: Tensor) -> int:
     require(-tensor.ndim <= dim < tensor.ndim)
     return int(dim % tensor.ndim)
-
-
-def _require_in_range(index: Tensor, data: Tensor, dim: int) -> None:
-    """PyTorch refuses the negative indices that keyfold's scatters wrap."""
-    require(index.dtype in INDEX_TYPES and index.device == data.device)
-    low, high = extremes(index)
-    require(low >= 0 and high < data.shape[dim])
 
 
 def _scale(alpha: complex, dtype: torch.dtype) -> complex:
@@ -212,7 +211,7 @@ def _forget(target: Tensor, dim: int, index: Tensor, value: float) -> Tensor:
     if named.numel() != index.shape[dim]:
         return target.scatter_(dim, index, value)
     named = named.reshape(-1)
-    if len(named) > target.shape[dim]:
+    if len(named) > target.shape[dim] and not never_waits(named):
         named = _core.int_bincount(named, 0, target.shape[dim], None, "drop").nonzero().view(-1)
     return target.index_fill_(dim, named.long(), value)
 

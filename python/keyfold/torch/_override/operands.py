@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from .. import _private
+from .._indices import extremes
+
 INDEX_TYPES = frozenset({torch.int32, torch.int64})
 INTEGER_TYPES = INDEX_TYPES | {torch.uint8, torch.int8, torch.int16}
 FLOAT_TYPES = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
@@ -17,6 +20,39 @@ class Declined(Exception):
 def require(condition: object) -> None:
     if not condition:
         raise Declined
+
+
+def never_waits(index: Tensor) -> bool:
+    """On a GPU, PyTorch's own kernels do not wait, so that a graph can capture them."""
+    return not index.is_cpu
+
+
+def require_in_range(index: Tensor, data: Tensor, dim: int) -> None:
+    """PyTorch refuses the negative indices that keyfold's scatters wrap."""
+    require(index.dtype in INDEX_TYPES and index.device == data.device)
+    if never_waits(index):
+        _assert_between(index, 0, data.shape[dim])
+    else:
+        low, high = extremes(index)
+        require(low >= 0 and high < data.shape[dim])
+
+
+def rule_for(*ranges: tuple[Tensor, int, int]) -> str:
+    """Return the `invalid` of a call whose indices must each lie from one bound to the other."""
+    if not never_waits(ranges[0][0]):
+        return "raise"
+    for index, low, end in ranges:
+        _assert_between(index, low, end)
+    return "drop"
+
+
+def _assert_between(index: Tensor, low: int, end: int) -> None:
+    """Fail as PyTorch's GPU kernels do: with an assertion on the device."""
+    if index.numel() > 0:
+        least, most = torch.aminmax(index)
+        limits = torch.iinfo(index.dtype)
+        holds = (least >= max(low, limits.min)) & (most <= min(end - 1, limits.max))
+        _private.assert_on_device(holds, "index out of bounds")
 
 
 def destination(out: Tensor | None, like: Tensor, dtype: torch.dtype, *inputs: Tensor) -> Tensor:
