@@ -3,6 +3,10 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_OPTIONS ?=
 FUZZ_SECONDS ?= 600
+# A development build has code for one GPU: this machine's, or else sm_80 and its PTX.
+GPU ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
+  tr -d . | grep -x '[0-9]*' | sort -n | head -1),80)
+SHIPPED_GPUS ?= 75,80,90,100,120
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -18,10 +22,12 @@ SYSTEM := scripts/system-packages.sh
 CPP_FILES = $(shell find include src python tests examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
-install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev $(call pip_options,$(1))
+install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev \
+  $(call pip_options,-DKEYFOLD_CUDA_GPUS=$(GPU) $(1))
+ship = scripts/with-cuda-12.sh $(1) $(call pip_options,-DKEYFOLD_CUDA_GPUS=$(SHIPPED_GPUS))
 
 .PHONY: install test-build test demo bench sanitize-build sanitize races fuzz lint format \
-  stress test-paddle record-torch-scatter wheel source-installs consumer clean
+  stress test-paddle record-torch-scatter wheel gpu-bundle source-installs consumer clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
 	@echo "Building keyfold; the first time takes a few minutes"
@@ -95,13 +101,17 @@ record-torch-scatter: .venv/group-test  ## Compiles torch_scatter and stores its
 	PYTHONPATH=build/peers python tests/python/support/torch_scatter_answers.py
 
 wheel: .venv/group-build .venv/group-ship  ## An sdist and a wheel in dist/, tried in a new environment
-	scripts/wheel.sh $(call pip_options)
+	$(call ship,scripts/wheel.sh)
+
+gpu-bundle: .venv/created  ## A folder that tests and measures keyfold on a GPU host: [BUNDLE_PYTHON=python3.12]
+	@$(SYSTEM) libgtest-dev
+	$(call ship,scripts/gpu-bundle.sh)
 
 source-installs: .venv/group-build .venv/group-ship  ## pip install from the sdist and from a git URL
 	scripts/source-installs.sh
 
 consumer: .venv/group-build  ## A C++ program against the installed CMake package
-	scripts/consumer.sh $(CMAKE_OPTIONS)
+	scripts/consumer.sh -DKEYFOLD_CUDA_GPUS=$(GPU) $(CMAKE_OPTIONS)
 
 clean:
 	rm -rf build dist

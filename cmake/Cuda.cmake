@@ -2,6 +2,9 @@
 set(KEYFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if nvcc is found")
 set_property(CACHE KEYFOLD_CUDA PROPERTY STRINGS AUTO ON OFF)
 
+set(KEYFOLD_CUDA_GPUS 80,90 CACHE STRING
+  "Compute capabilities, lowest first, unless CMAKE_CUDA_ARCHITECTURES is given")
+
 set(keyfold_with_cuda ${KEYFOLD_CUDA})
 if(KEYFOLD_CUDA STREQUAL "AUTO")
   # Device code cannot be sanitized; the simulated back end of the tests is.
@@ -9,9 +12,12 @@ if(KEYFOLD_CUDA STREQUAL "AUTO")
   if(NOT KEYFOLD_SANITIZE)
     include(CheckLanguage)
     check_language(CUDA)
-    find_package(CUDAToolkit 12.5 QUIET)
-    if(CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND)
-      set(keyfold_with_cuda ON)
+    # Before the language is enabled, find_package would cache the PATH's toolkit, not this nvcc's.
+    if(CMAKE_CUDA_COMPILER)
+      execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE about_nvcc)
+      if(about_nvcc MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12.5)
+        set(keyfold_with_cuda ON)
+      endif()
     endif()
   endif()
 endif()
@@ -24,8 +30,7 @@ include(cmake/Nvrtc.cmake)
 
 if(keyfold_with_cuda)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Both are assembled from one PTX, which also serves newer GPUs: the sources compile once.
-    set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "GPUs to compile for; OFF: sm_80, sm_90 and PTX")
+    set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "GPUs to compile for; OFF: KEYFOLD_CUDA_GPUS")
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12.5 REQUIRED)
@@ -39,7 +44,7 @@ if(keyfold_with_cuda)
 
   # These keep the promised bits: no contraction, no flushing, and IEEE division and roots.
   set(flags --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --expt-relaxed-constexpr
-    -Xcompiler=-fno-fast-math,-ffp-contract=off)
+    -Xcompiler=-fno-fast-math,-ffp-contract=off -Xfatbin=-compress-all)
   if(KEYFOLD_WERROR)
     list(APPEND flags --Werror=all-warnings)
   endif()
@@ -50,8 +55,19 @@ if(keyfold_with_cuda)
     list(TRANSFORM targets REPLACE "^(.*)-virtual$" "compute_\\1")
     list(JOIN targets "," targets)
   else()
-    set(targets sm_80,sm_90,compute_80)
-    list(APPEND flags --gpu-architecture=compute_80 --gpu-code=${targets})
+    # All are assembled from the lowest one's PTX, which also serves newer GPUs, so a source
+    # compiles once. Only the sort is compiled for each, since CUB tunes it by architecture.
+    string(REPLACE "," ";" gpus ${KEYFOLD_CUDA_GPUS})
+    list(GET gpus 0 lowest)
+    string(REPLACE "," ",sm_" targets sm_${KEYFOLD_CUDA_GPUS})
+    string(APPEND targets ,compute_${lowest})
+    list(TRANSFORM gpus REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE each)
+    set(kernels ${cuda_sources})
+    list(FILTER kernels INCLUDE REGEX "\\.cu$")
+    set_source_files_properties(${kernels} PROPERTIES
+      COMPILE_OPTIONS "--gpu-architecture=compute_${lowest};--gpu-code=${targets}")
+    set_source_files_properties(src/cuda/keys/sort.cu PROPERTIES
+      COMPILE_OPTIONS "${each};-gencode=arch=compute_${lowest},code=compute_${lowest}")
   endif()
   target_compile_options(keyfold_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
   set_source_files_properties(src/cuda/runtime/device.cpp PROPERTIES

@@ -15,5 +15,10 @@ CCACHE_BASEDIR=$PWD/build/sdist pip wheel -q --no-deps --no-build-isolation -w b
 auditwheel repair --exclude libgomp.so.1 -w dist build/sdist/raw/*.whl 2>build/sdist/audit.log ||
   { cat build/sdist/audit.log; exit 1; }
 
-scripts/try-install.sh "$PWD"/dist/*.whl
+scripts/try-install.sh "$PWD"/dist/*.whl | tee build/sdist/tried.log
+if [[ ${CUDACXX:-} ]] && grep -q "^cuda .* for sm_" build/sdist/tried.log; then
+  release=$("$CUDACXX" --version | grep -oP 'release \K[0-9.]+')
+  grep -q "^cuda  *$release for" build/sdist/tried.log ||
+    { echo "The wheel's CUDA runtime is not that of its compiler, $release"; exit 1; }
+fi
 ls -lh dist

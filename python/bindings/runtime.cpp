@@ -1,3 +1,4 @@
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -33,7 +34,9 @@ void bind_gpus(nb::module_& module) {
     const StreamScope scope(reinterpret_cast<void*>(stream));
     return nb::cpp_function([wait = mark_stream(gpu)] { Invocation::unlocked(std::cref(wait)); });
   });
-  module.def("set_nvrtc_folders", set_nvrtc_folders);
+  module.def("set_nvrtc_folders", [](const std::vector<std::filesystem::path>& folders) {
+    set_nvrtc_folders({folders.begin(), folders.end()});
+  });
   module.def("compile_for_gpu", [](const std::string& source, int capability) {
     const std::string code = compile_for_gpu(source, capability);
     return nb::bytes(code.data(), code.size());

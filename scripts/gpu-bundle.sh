@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Builds build/gpu-bundle: keyfold, its GPU tests and their script, for a machine that has Python
+# and NumPy but no network, compiler or Highway. The arguments are pip's.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+bundle=build/gpu-bundle
+most_mib=60
+
+python=${BUNDLE_PYTHON:-python}
+version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+tools=build/bundle-tools-$version
+[[ -d $tools ]] || "$python" -m venv "$tools"
+"$tools/bin/pip" install -q 'pip>=25.1'
+"$tools/bin/pip" install -q --group build
+
+rm -rf $bundle
+mkdir -p $bundle/{bin,lib}
+install() {
+  "$tools/bin/pip" install -q --no-compile --target $bundle/site "$@"
+  rm -rf $bundle/site/bin
+}
+install --no-deps --no-build-isolation -Cbuild-dir=build/bundle \
+  -Ccmake.define.KEYFOLD_{TESTS=ON,CUDA=ON,ONNX=OFF} \
+  -Cbuild.targets={_core,keyfold_gpu_tests,keyfold_simulated_tests,keyfold_simulated} "$@" .
+install hypothesis pytest tqdm
+install --no-deps ml_dtypes
+
+cp build/bundle/tests/cuda/{keyfold_gpu_tests,keyfold_simulated_tests,libkeyfold_simulated.so} \
+  $bundle/bin
+strip --strip-unneeded $bundle/bin/* $bundle/site/ml_dtypes/*.so
+ldd $bundle/site/keyfold/libkeyfold.so | awk '/libhwy/ { print $3 }' | xargs -r cp -t $bundle/lib
+tar -c --exclude=__pycache__ pyproject.toml tests/python | tar -x -C $bundle
+cp scripts/gpu-host.sh $bundle/run
+echo "$version" >$bundle/python-version
+
+mib=$(du -sm --apparent-size $bundle | cut -f1)
+echo "$bundle holds $mib MiB. Copy it to a GPU host with Python $version, and start its run."
+((mib < most_mib)) || { echo "That is not under $most_mib MiB." && exit 1; }
