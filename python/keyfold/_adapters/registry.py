@@ -80,4 +80,4 @@ def register_with_frameworks(restore_plan: Callable[..., Any]) -> None:
 
 def is_compiling() -> bool:
     """Tell whether some framework's compiler is reading this code."""
-    return bool([adapter for adapter in loaded_adapters() if adapter.is_reading_python()])
+    return True in [adapter.is_reading_python() for adapter in loaded_adapters()]

@@ -1,4 +1,7 @@
-"""Whether PyTorch has to see a call. Dynamo traces these functions."""
+"""Whether PyTorch has to see a call.
+
+Dynamo traces these functions, and that of PyTorch 2.11 cannot take the truth of a list.
+"""
 
 import torch
 from torch import Tensor
@@ -9,11 +12,11 @@ from . import _private
 def needs_torch(arrays: tuple[object, ...]) -> bool:
     """Tell whether it has to differentiate, trace or cast a call on these arrays."""
     tensors = [array for array in arrays if isinstance(array, Tensor)]
-    return bool(tensors) and (is_recorded(tensors) or needs_dispatcher(tensors))
+    return len(tensors) > 0 and (is_recorded(tensors) or needs_dispatcher(tensors))
 
 
 def is_recorded(tensors: list[Tensor]) -> bool:
-    return bool(torch.is_grad_enabled() and [each for each in tensors if each.requires_grad])
+    return bool(torch.is_grad_enabled()) and True in [each.requires_grad for each in tensors]
 
 
 def needs_dispatcher(tensors: list[Tensor]) -> bool:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import types
 
 import pytest
 
@@ -40,6 +41,20 @@ def test_each_state_of_the_switch_has_its_own_code():
             finally:
                 kf.torch.disable()
         torch.compiler.reset()
+
+
+@pytest.mark.parametrize("lacks", ["a name", "an argument"])
+def test_another_inductor_compiles_as_before_and_says_so(monkeypatch, lacks):
+    from keyfold.torch import _compile
+
+    options = {"get_decomp_fn": dict} if lacks == "a name" else {}
+    if lacks == "a name":
+        monkeypatch.delattr(_compile, "backend", raising=False)
+        monkeypatch.setitem(sys.modules, f"{_compile.__name__}.backend", None)
+    module = types.SimpleNamespace(_compile_fx_main=lambda graph, **options: graph)
+    _compile.hook._wrap(module, may_have_run=False)
+    with switched_on(), pytest.warns(RuntimeWarning, match="keeps PyTorch's own order"):
+        assert module._compile_fx_main("graph", **options) == "graph"
 
 
 def test_relu_saves_its_result_and_no_mask():

@@ -3,8 +3,10 @@
 Inductor's settings would not do. They belong to one thread, and a user's own passes replace them.
 """
 
+import contextlib
 import functools
 import sys
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -36,19 +38,32 @@ def _install() -> None:
 
 def _wrap(module: ModuleType, may_have_run: bool) -> None:
     if not hasattr(module, _ENTRY):
-        raise ImportError(
-            f"this PyTorch has no {_ENTRY}, so code from torch.compile keeps PyTorch's own order"
-            " of summation; install a newer keyfold"
-        )
+        raise ImportError(_unsupported(f"it has no {_ENTRY}"))
     original = getattr(module, _ENTRY)
 
     def compile_graph(*arguments: Any, **options: Any) -> Any:
-        from . import backend
+        try:
+            from . import backend
 
+            if "get_decomp_fn" not in options:
+                raise ImportError(f"its {_ENTRY} takes other arguments")
+        except ImportError as error:
+            if is_on:
+                warnings.warn(_unsupported(str(error)), RuntimeWarning, stacklevel=1)
+            return original(*arguments, **options)
         return backend.compile_graph(original, is_on, *arguments, **options)
 
-    if may_have_run:
-        from . import inductor
-
-        inductor.forget_compiled_code()  # It has no guard yet.
     setattr(module, _ENTRY, compile_graph)
+    if may_have_run:
+        with contextlib.suppress(ImportError):  # Compiling will say so.
+            from . import inductor
+
+            inductor.forget_compiled_code()  # It has no guard yet.
+
+
+def _unsupported(cause: str) -> str:
+    return (
+        "keyfold.torch.enable: code from torch.compile keeps PyTorch's own order of summation,"
+        f" since keyfold does not know this PyTorch's Inductor ({cause}); install the PyTorch that"
+        " keyfold's docs/torch.md names"
+    )
