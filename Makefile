@@ -67,7 +67,7 @@ races: .venv/created  ## The C++ tests under ThreadSanitizer
 	@$(SYSTEM) clang libclang-rt-dev libomp-dev libgtest-dev
 	cmake --preset races --log-level=WARNING
 	cmake --build --preset races -- --quiet
-	setarch -R ctest --preset races
+	setarch -R ctest --preset races -j $(JOBS)
 
 fuzz: sanitize-build  ## A long fuzzing run
 	mkdir -p build/corpus
