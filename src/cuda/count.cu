@@ -1,5 +1,6 @@
 // Counting in shared memory, where a hot key costs no more than any other.
 #include "cuda/kernels.h"
+#include "cuda/keys/hot_slots.h"
 #include "cuda/keys/reader.h"
 
 namespace keyfold::cuda {
@@ -69,36 +70,25 @@ struct CountInSlices {
 struct CountHotKeysApart {
   static constexpr int kThreads = kCountThreads;
   [[maybe_unused]] static constexpr int kResident = 1;
-  static constexpr int kCounters = 1 << tuning::kHotKeyBits;
-  static constexpr Counter kUnclaimed = ~Counter{0};
   static constexpr Counter kGoldenRatio = 0x9e3779b97f4a7c15;
   KeyReader keys;
   int64_t size;
   Totals totals;
 
   __device__ void operator()() const {
-    __shared__ Counter owners[kCounters];
-    __shared__ unsigned counts[kCounters];
-    for (unsigned slot = threadIdx.x; slot < kCounters; slot += kThreads) {
-      owners[slot] = kUnclaimed;
-      counts[slot] = 0;
-    }
-    __syncthreads();
+    __shared__ HotSlots<Counter, unsigned> hot;
+    hot.clear();
     keys.for_each(grid_thread(), grid_threads(), size, [&](int64_t /*position*/, int64_t key) {
       if (key == kDropped) return;
       const auto claim = static_cast<Counter>(key);
-      const Counter slot = claim * kGoldenRatio >> (64 - tuning::kHotKeyBits);
-      const Counter owner = atomicCAS(&owners[slot], kUnclaimed, claim);
-      if (owner == kUnclaimed || owner == claim) {
-        atomicAdd(&counts[slot], 1U);
+      const auto slot = static_cast<unsigned>(claim * kGoldenRatio >> (64 - tuning::kHotKeyBits));
+      if (hot.claim(slot, claim)) {
+        atomicAdd(&hot.totals[slot], 1U);
       } else {
         totals.add(key, 1);
       }
     });
-    __syncthreads();
-    for (unsigned slot = threadIdx.x; slot < kCounters; slot += kThreads) {
-      if (counts[slot] != 0) totals.add(static_cast<int64_t>(owners[slot]), counts[slot]);
-    }
+    hot.flush([&](Counter key, unsigned count) { totals.add(static_cast<int64_t>(key), count); });
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include "core/arrays/layout.h"
 #include "cuda/keys/group.h"
+#include "cuda/keys/hot_slots.h"
 #include "cuda/keys/reader.h"
 #include "cuda/rows/words.h"
 
@@ -60,8 +61,7 @@ struct FoldIntoTable {
   static constexpr int kThreads = 512;
   static constexpr int kResident = 2;
   static constexpr int kBatch = tuning::kLoadsInFlight / 2;
-  static constexpr unsigned kSlots = 1 << tuning::kHotKeyBits;
-  static constexpr unsigned kUnclaimed = ~0U;
+  using Slots = HotSlots<unsigned, Word>;
 
   KeyReader keys;
   int64_t size;
@@ -71,29 +71,21 @@ struct FoldIntoTable {
   int team_bits;  ///< 2^this threads take the columns of one position.
   Alarm gate;
 
-  /// Each shared slot goes to the first cell that asks for it, so hot keys stay in the block.
   __device__ void operator()() const {
-    __shared__ unsigned owners[kSlots];
-    __shared__ Word totals[kSlots];
-    for (unsigned slot = threadIdx.x; slot < kSlots; slot += kThreads) {
-      owners[slot] = kUnclaimed;
-      totals[slot] = 0;
-    }
-    __syncthreads();
+    __shared__ Slots hot;
+    const auto fold_into_table = [&](unsigned cell, Word word) {
+      Words<R>::fold_into(static_cast<Word*>(table.cells) + cell, word);
+    };
+    hot.clear();
     const int column = static_cast<int>(threadIdx.x) & ((1 << team_bits) - 1);
     if (column < table.width && !gate.has_rung()) {
       for_each_word(column, [&](unsigned cell, Word word) {
-        const unsigned slot = cell % kSlots;
-        const unsigned owner = atomicCAS(&owners[slot], kUnclaimed, cell);
-        if (owner == kUnclaimed || owner == cell) return Words<R>::fold_into(&totals[slot], word);
-        Words<R>::fold_into(static_cast<Word*>(table.cells) + cell, word);
+        const unsigned slot = cell % Slots::kCount;
+        if (hot.claim(slot, cell)) return Words<R>::fold_into(&hot.totals[slot], word);
+        fold_into_table(cell, word);
       });
     }
-    __syncthreads();
-    for (unsigned slot = threadIdx.x; slot < kSlots; slot += kThreads) {
-      if (totals[slot] == 0) continue;
-      Words<R>::fold_into(static_cast<Word*>(table.cells) + owners[slot], totals[slot]);
-    }
+    hot.flush(fold_into_table);
   }
 
   template <class F>
