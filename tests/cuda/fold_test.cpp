@@ -22,25 +22,6 @@ Tensor ids_with_lengths(const std::vector<int64_t>& lengths, uint64_t seed) {
   return Tensor::of(ids);
 }
 
-testing::AssertionResult reduces_alike(const Tensor& x, const Tensor& ids, int64_t segments,
-                                       Reduce reduce, const SegmentOptions& options = {}) {
-  const auto compute = [&](Device on, bool planned) {
-    SegmentOptions moved = options;
-    if (moved.rows) moved.rows = moved.rows->to(on);
-    if (moved.weights) moved.weights = moved.weights->to(on);
-    SegmentIds keys = ids.to(on);
-    if (planned) keys = Plan(ids.to(on), segments, {options.invalid});
-    return segment_reduce(x.to(on), keys, segments, reduce, moved);
-  };
-  const Tensor expected = compute(Device{}, false);
-  for (const bool planned : {false, true}) {
-    if (auto same = same_bits(expected, compute(kGpu, planned)); !same) {
-      return same << join_text(" in ", reduce, " of ", x.dtype(), x.shape(), ", planned ", planned);
-    }
-  }
-  return testing::AssertionSuccess();
-}
-
 TEST_F(GpuFold, EveryTypeAndReduction) {
   const Tensor ids = ids_with_lengths({3, 0, 300, 1, 20}, 1);
   for (const DType dtype : computed_types()) {

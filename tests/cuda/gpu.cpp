@@ -76,6 +76,26 @@ testing::AssertionResult agrees_with_cpu(const std::function<Tensor(Device)>& co
   return same_bits(compute(Device{}), actual);
 }
 
+testing::AssertionResult reduces_alike(const Tensor& x, const Tensor& ids,
+                                       std::optional<int64_t> segments, Reduce reduce,
+                                       const SegmentOptions& options) {
+  const auto compute = [&](Device on, bool planned) {
+    SegmentOptions moved = options;
+    if (moved.rows) moved.rows = moved.rows->to(on);
+    if (moved.weights) moved.weights = moved.weights->to(on);
+    SegmentIds keys = ids.to(on);
+    if (planned) keys = Plan(ids.to(on), segments, {options.invalid});
+    return segment_reduce(x.to(on), keys, segments, reduce, moved);
+  };
+  const Tensor expected = compute(Device{}, false);
+  for (const bool planned : {false, true}) {
+    if (auto same = same_bits(expected, compute(kGpu, planned)); !same) {
+      return same << join_text(" in ", reduce, " of ", x.dtype(), x.shape(), ", planned ", planned);
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
 testing::AssertionResult rejects_like_cpu(const std::function<void(Device)>& compute) {
   const auto message = [&](Device on) -> std::string {
     try {

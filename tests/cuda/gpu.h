@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "keyfold/runtime.h"
+#include "keyfold/segment.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold {
@@ -36,6 +37,11 @@ testing::AssertionResult same_bits(const Tensor& expected, const Tensor& actual)
 
 /// Runs `compute` for the CPU and for the GPU, and compares the results.
 testing::AssertionResult agrees_with_cpu(const std::function<Tensor(Device)>& compute);
+
+/// The same for segment_reduce of CPU tensors, with a Plan and without.
+testing::AssertionResult reduces_alike(const Tensor& x, const Tensor& ids,
+                                       std::optional<int64_t> segments, Reduce reduce,
+                                       const SegmentOptions& options = {});
 
 /// The same for a computation that must throw IndexError, whose messages are compared.
 testing::AssertionResult rejects_like_cpu(const std::function<void(Device)>& compute);

@@ -15,16 +15,6 @@ using GpuUnsorted = GpuTest;
 
 constexpr int64_t kManyIds = 70000;  // Too many to be grouped in one launch.
 
-testing::AssertionResult reduces_alike(const Tensor& x, const Tensor& ids,
-                                       std::optional<int64_t> segments, Reduce reduce,
-                                       const SegmentOptions& options = {}) {
-  return agrees_with_cpu([&](Device on) {
-    SegmentOptions moved = options;
-    if (moved.rows) moved.rows = moved.rows->to(on);
-    return segment_reduce(x.to(on), ids.to(on), segments, reduce, moved);
-  });
-}
-
 Tensor sorted_ids(int64_t size, int64_t keys, uint64_t seed) {
   Tensor ids = random_ids({size}, 0, keys, seed, true);
   std::sort(ids.data<int64_t>(), ids.data<int64_t>() + size);

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keyfold as kf
-from devices import CUDA, needs_gpu, require_real_gpu, to_gpu, to_host
+from devices import CUDA, needs_gpu, no_gpu, require_real_gpu, to_gpu, to_host
 from keyfold._bench.case import Config
 from keyfold._bench.suites import keyed_gpu, products_gpu
 from reference import assert_same
@@ -19,8 +19,6 @@ RNG = np.random.default_rng(0)
 X = RNG.standard_normal((5000, 8), np.float32)
 IDS = RNG.zipf(1.5, len(X)) % KEYS
 SUMS = kf.segment_reduce(X, IDS, KEYS)
-
-no_gpu = pytest.mark.skipif(bool(CUDA["devices"]), reason="this machine has a GPU")
 
 
 @pytest.fixture

@@ -7,13 +7,11 @@ import types
 import pytest
 
 import keyfold as kf
-from devices import CUDA
+from devices import no_gpu
 
 torch = pytest.importorskip("torch")
 
 from keyfold.torch._override import kernels, operands, register  # noqa: E402
-
-no_gpu = pytest.mark.skipif(bool(CUDA["devices"]), reason="this machine has a GPU")
 
 CALLS = {
     "index_add": lambda data, index, x: data.index_add(0, index, x),

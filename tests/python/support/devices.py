@@ -9,6 +9,7 @@ import keyfold as kf
 
 CUDA = kf.info()["cuda"]
 needs_gpu = pytest.mark.skipif(not CUDA["devices"], reason=f"no GPU: {CUDA['problem']}")
+no_gpu = pytest.mark.skipif(bool(CUDA["devices"]), reason="this machine has a GPU")
 
 
 def require_real_gpu():
