@@ -45,6 +45,7 @@ include(cmake/Install.cmake)
 
 if(KEYFOLD_PYTHON)
   add_subdirectory(python/bindings)
+  include(cmake/Xla.cmake)
 endif()
 if(KEYFOLD_TESTS)
   enable_testing()

@@ -36,7 +36,7 @@ install: .venv/group-build  ## The Python package and the keyfold command, in .v
 test-build: .venv/group-build .venv/group-test
 	@$(SYSTEM) libgtest-dev
 	@echo "Building keyfold and its tests; the first time takes several minutes"
-	$(call install,-DKEYFOLD_TESTS=ON -DKEYFOLD_ONNX=ON)
+	$(call install,-DKEYFOLD_TESTS=ON -DKEYFOLD_ONNX=ON -DKEYFOLD_XLA=ON)
 
 test: test-build  ## The C++ and Python tests
 	OMP_WAIT_POLICY=passive ctest --test-dir build/dev --output-on-failure -j $(JOBS)

@@ -20,8 +20,8 @@ install() {
   rm -rf $bundle/site/bin
 }
 install --no-deps --no-build-isolation -Cbuild-dir=build/bundle \
-  -Ccmake.define.KEYFOLD_{TESTS=ON,CUDA=ON,ONNX=OFF} \
-  -Cbuild.targets={_core,keyfold_gpu_tests,keyfold_simulated_tests,keyfold_simulated} "$@" .
+  -Ccmake.define.KEYFOLD_{TESTS=ON,CUDA=ON,ONNX=OFF,XLA=ON} \
+  -Cbuild.targets={_core,keyfold_xla,keyfold_gpu_tests,keyfold_simulated_tests,keyfold_simulated} "$@" .
 install hypothesis pytest tqdm
 install --no-deps ml_dtypes
 

@@ -10,7 +10,7 @@ python -m build --sdist --no-isolation . >/dev/null
 tar -xzf dist/*.tar.gz -C build/sdist --strip-components=1
 # The same relative paths as in build/dev let ccache reuse that build.
 CCACHE_BASEDIR=$PWD/build/sdist pip wheel -q --no-deps --no-build-isolation -w build/sdist/raw \
-  -Cbuild-dir=build/dev "$@" build/sdist
+  -Cbuild-dir=build/dev -Ccmake.define.KEYFOLD_XLA=ON "$@" build/sdist
 # A private copy of libgomp would be a second thread pool beside PyTorch's.
 auditwheel repair --exclude libgomp.so.1 -w dist build/sdist/raw/*.whl 2>build/sdist/audit.log ||
   { cat build/sdist/audit.log; exit 1; }

@@ -35,7 +35,6 @@ nb::object call_locate(nb::handle indices, nb::handle limits, nb::handle scales,
   return call.run([&] { return locate(tuples, sizes, by_entry, by_position); });
 }
 
-/// `invalid` may also be "drop negative", which raises for the others.
 nb::object call_to_keys(nb::handle ids, nb::handle low, nb::handle limit, nb::handle wrap,
                         nb::handle invalid, nb::handle among, nb::handle where,
                         nb::handle argument) {
@@ -43,14 +42,8 @@ nb::object call_to_keys(nb::handle ids, nb::handle low, nb::handle limit, nb::ha
   const char* name = to_text(argument, "argument").data();
   const Tensor given = call.indices(ids, name);
   const auto others = call.optional_indices(among, "among");
-  const bool drops_negative = to_text(invalid, "invalid") == "drop negative";
-  const bool drops = !drops_negative && to_invalid(invalid) == Invalid::Drop;
-  const IdRule rule = {.limit = to_integer(limit, "limit"),
-                       .low = to_integer(low, "low"),
-                       .wrap = to_flag(wrap, "wrap"),
-                       .drop_below = drops || drops_negative,
-                       .drop_above = drops,
-                       .offers_drop = !drops_negative};
+  const IdRule rule = key_rule(to_integer(low, "low"), to_integer(limit, "limit"),
+                               to_flag(wrap, "wrap"), to_text(invalid, "invalid"));
   return call.run([&] { return to_keys(given, rule, name, others); });
 }
 

@@ -17,6 +17,8 @@ std::function<void()> mark_stream(int /*gpu*/) {
   return [] {};
 }
 
+int current_gpu() { return 0; }
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 void set_nvrtc_folders(std::vector<std::string> /*folders*/) {}
 

@@ -15,6 +15,7 @@ CudaInfo info();
 // As in ops/backends.h.
 void hand_over(const Tensor& tensor, void* consumer);
 std::function<void()> mark_stream(int gpu);
+int current_gpu();
 void set_nvrtc_folders(std::vector<std::string> folders);
 
 /// Machine code for that compute capability (80 for sm_80), or PTX if NVRTC is older than that.

@@ -34,6 +34,8 @@ void hand_over(const Tensor& tensor, void* consumer) { cuda::hand_over(tensor, c
 
 std::function<void()> mark_stream(int gpu) { return cuda::mark_stream(gpu); }
 
+int current_gpu() { return cuda::current_gpu(); }
+
 void set_nvrtc_folders(std::vector<std::string> folders) {
   cuda::set_nvrtc_folders(std::move(folders));
 }

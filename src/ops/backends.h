@@ -20,6 +20,9 @@ KEYFOLD_API void hand_over(const Tensor& tensor, void* consumer);
 /// GPU's current stream. It does not need the stream to exist any more.
 KEYFOLD_API std::function<void()> mark_stream(int gpu);
 
+/// The GPU that another library has made current on this thread.
+KEYFOLD_API int current_gpu();
+
 /// Folders that may hold NVRTC, for when the loader finds none.
 KEYFOLD_API void set_nvrtc_folders(std::vector<std::string> folders);
 

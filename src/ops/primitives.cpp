@@ -42,16 +42,17 @@ Tensor dot(const Tensor& a, const Tensor& a_ids, const Tensor& b,
   return problem.out;
 }
 
-Tensor take(const Tensor& values, const Tensor& ids, int64_t axis) {
+Tensor take(const Tensor& values, const Tensor& ids, int64_t axis,
+            const std::optional<Tensor>& out) {
   const Call call("take", "values", values);
   const int along = normalize_axis("axis", axis, "values", values.rank());
   const Ids keys = lenient_ids(call, "ids", ids, values.shape()[along]);
   Shape shape = values.shape();
   shape[along] = ids.size();
-  Tensor out = call.backend().allocate(shape, values.dtype());
+  Tensor result = out ? *out : call.backend().allocate(shape, values.dtype());
   call.backend().gather(arrange(values, split_axes(values.shape(), along, along + 1)), keys,
-                        out.reshape(split_axes(shape, along, along + 1)));
-  return out;
+                        result.reshape(split_axes(shape, along, along + 1)));
+  return result;
 }
 
 Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
@@ -68,6 +69,14 @@ Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
                                       scales,
                                       position_scales,
                                       {.wrap = true, .drop_below = true, .drop_above = true}});
+}
+
+IdRule key_rule(int64_t low, int64_t limit, bool wrap, std::string_view invalid) {
+  IdRule rule = invalid == "drop negative" ? IdRule{.limit = limit, .drop_below = true}
+                                           : rule_for(parse_invalid(invalid), limit);
+  rule.low = low;
+  rule.wrap = wrap;
+  return rule;
 }
 
 Tensor to_keys(const Tensor& ids, const IdRule& rule, const char* argument,

@@ -15,13 +15,18 @@ namespace keyfold {
 KEYFOLD_API Tensor dot(const Tensor& a, const Tensor& a_ids, const Tensor& b,
                        const std::optional<Tensor>& b_ids, DType accumulator);
 
-/// The slices of `values` along `axis` that a vector of ids names. No id wraps.
-KEYFOLD_API Tensor take(const Tensor& values, const Tensor& ids, int64_t axis);
+/// The slices of `values` along `axis` that a vector of ids names. No id wraps. `out` has the
+/// result's Spec, is contiguous and overlaps nothing.
+KEYFOLD_API Tensor take(const Tensor& values, const Tensor& ids, int64_t axis,
+                        const std::optional<Tensor>& out = {});
 
 /// The keys of index tuples, as `Tuples` in core/arrays/keys.h defines them. A negative entry
 /// wraps.
 KEYFOLD_API Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
                           const Shape& position_scales);
+
+/// `invalid` is "raise", "drop", or "drop negative", which raises for the others.
+KEYFOLD_API IdRule key_rule(int64_t low, int64_t limit, bool wrap, std::string_view invalid);
 
 /// Each id's key or kDropped, as Int64 in the shape of `ids`, which errors call `argument`. With
 /// `among`, other keys of that shape, the result is those, less the ones whose id is dropped.

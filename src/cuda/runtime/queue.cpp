@@ -64,6 +64,12 @@ void hand_over(const Tensor& tensor, void* consumer) {
   collect_parked(waiter);
 }
 
+int current_gpu() {
+  int gpu = 0;
+  check(cudaGetDevice(&gpu));
+  return gpu;
+}
+
 std::function<void()> mark_stream(int gpu) {
   const Queue queue(gpu);
   // Captured work runs later, and the user keeps its inputs alive as for any graph.

@@ -32,6 +32,7 @@ LIBRARIES = {
     "openmp": r"omp\.h",
     "toolkit": r"cub/.*|cuda\w*\.h",
     "onnxruntime": r"onnxruntime.*",
+    "jaxlib": r"xla/ffi/.*",
     "nanobind": r"nanobind/.*",
 }
 MAY_INCLUDE = {
@@ -42,6 +43,7 @@ MAY_INCLUDE = {
     "src/ops": {"keyfold", "core", "ops"},
     "src/print": {"keyfold", "core", "ops", "print"},
     "src/onnx": {"keyfold", "core", "ops", "onnx", "onnxruntime"},
+    "src/xla": {"keyfold", "core", "ops", "xla", "jaxlib"},
     "python/bindings": {"keyfold", "core", "ops", "print", "nanobind"},
 }
 MEETS_THE_BACK_ENDS = {ROOT / "src/ops/backends.cpp": {"cpu", "cuda"}}
