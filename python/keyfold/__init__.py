@@ -63,9 +63,9 @@ __version__: str = _core.version
 
 def __getattr__(name: str) -> _ModuleType:
     # The integrations import their frameworks, so they load on first use.
-    if name in ("compat", "distributed", "onnx", "torch"):
+    if name in ("compat", "distributed", "jax", "onnx", "torch"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-_adapters.register_with_frameworks(_plan.restore)
+_adapters.register_with_frameworks(Plan, _plan.restore)

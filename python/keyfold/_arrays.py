@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._adapters import Adapter, Array, adapter_named, adapter_of, is_instance
+from ._adapters import PLAIN, Adapter, Array, adapter_named, adapter_of, is_instance
 from ._adapters.streams import CallStream
 from ._lossless import Loss, as_array, has_mask
 
@@ -20,10 +20,14 @@ def current_stream(array: Array) -> CallStream | None:
     return _adapter_of(array).stream_for(array)
 
 
+def is_library_array(value: object) -> bool:
+    return hasattr(value, "__dlpack__") or _adapter_of(value) is not PLAIN
+
+
 def _has_own_capsule(value: Array) -> bool:
     # Arrow's has no place for bools, and does not say that its memory is read-only.
     is_converted = isinstance(value, np.ndarray) or is_instance(value, "pyarrow", "Array")
-    return not is_converted and hasattr(value, "__dlpack__")
+    return not is_converted and is_library_array(value)
 
 
 def borrow(
@@ -51,7 +55,7 @@ def borrow(
 
 def like(model: Array, tensor: Any) -> Array:
     """Return a keyfold Tensor as an array of the model's kind."""
-    return _adapter_of(model).adopt(tensor)
+    return _adapter_of(model).adopt_beside(tensor, model)
 
 
 def _view_of(out: Array) -> np.ndarray[Any, Any]:

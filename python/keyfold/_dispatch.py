@@ -8,7 +8,7 @@ from types import ModuleType
 from numpy import ndarray
 
 from . import _arrays, _core
-from ._adapters import adapter_of
+from ._adapters import adapter_of, tracing_operators
 
 _core.set_array_helpers(_arrays)
 
@@ -22,4 +22,4 @@ def route(*arrays: object, is_loop: bool = False) -> ModuleType:
             operators = adapter_of(array).operators_for(arrays, is_loop)
             if operators is not None:
                 return operators
-    return _core
+    return tracing_operators() or _core

@@ -45,8 +45,12 @@ class Plan:
         return plan
 
     def _add_rows(self, rows: Array | None, invalid: str) -> None:
-        if rows is not None:
-            self._product = self._grouping.adapter.plan_rows(self._grouping, rows, invalid)
+        if rows is None:
+            return
+        adapter = self._grouping.adapter
+        if adapter is PLAIN and not adapter_of(rows).has_data(rows):
+            adapter = adapter_of(rows)
+        self._product = adapter.plan_rows(self._grouping, rows, invalid)
 
     @property
     def _native(self) -> Any:
@@ -125,7 +129,11 @@ def _unpacked(packed: tuple[Any, ...]) -> Array:
         return packed[0]
     model, shape, dtype, text = packed
     array = np.frombuffer(text.encode("latin-1"), dtype).astype(np.int64).reshape(shape)
-    return array if model is None else adapter_of(model).moved(array, model.device)
+    if model is None:
+        return array
+    if hasattr(model, "device"):
+        return adapter_of(model).moved(array, model.device)
+    return adapter_named(type(model).__module__.partition(".")[0]).moved(array, model)
 
 
 def restore(keys: tuple[Any, ...], num_segments: int, rows: tuple[Any, ...] | None) -> Plan:

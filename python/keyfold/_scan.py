@@ -57,7 +57,7 @@ def scan(
 def traced(body: Body, states: Sequence[Array], inputs: Sequence[Array], options: Any) -> Trace:
     """Check a call, and trace its body."""
     trace = Trace(body, states, inputs)
-    _infer(trace.record_for_all_steps, states, inputs, options)
+    check_loop(trace.record_for_all_steps, states, inputs, options)
     return trace
 
 
@@ -99,7 +99,7 @@ def infer_scan(
             return _describe_all("result", as_tuple(body(*zeros)))
 
     options = (input_axes, input_reverse, output_axes, output_reverse)
-    finals, outputs = _infer(rule, states, inputs, options)
+    finals, outputs = check_loop(rule, states, inputs, options)
     return tuple(Spec(*each) for each in finals), tuple(Spec(*each) for each in outputs)
 
 
@@ -112,7 +112,7 @@ def _describe_all(kind: str, arrays: Sequence[Any]) -> list[PlainSpec]:
     return [describe(array, f"{kind} {index}") for index, array in enumerate(arrays)]
 
 
-def _infer(rule: Body, states: Sequence[Any], inputs: Sequence[Any], options: Any) -> Any:
+def check_loop(rule: Body, states: Sequence[Any], inputs: Sequence[Any], options: Any) -> Any:
     axes = dict(enumerate(options[0] if isinstance(options[0], tuple | list) else ()))
     sequences = [
         describe(array, f"input {index}", axes.get(index, options[0]))

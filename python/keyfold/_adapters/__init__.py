@@ -9,6 +9,7 @@ from .registry import (
     is_instance,
     loaded_adapters,
     register_with_frameworks,
+    tracing_operators,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "is_instance",
     "loaded_adapters",
     "register_with_frameworks",
+    "tracing_operators",
 ]

@@ -39,6 +39,10 @@ class Adapter:
         """Return a keyfold Tensor as an array of this framework, without a copy."""
         return tensor.numpy() if gpu_of(tensor) is None else tensor
 
+    def adopt_beside(self, tensor: Any, model: Array) -> Array:
+        """Like `adopt`, for a framework with devices that DLPack does not tell apart."""
+        return self.adopt(tensor)
+
     def moved(self, array: Array, device: Any) -> Array:
         """Return it on that device, perhaps as a keyfold Tensor; itself if it is there already."""
         if not isinstance(device, str) and hasattr(array, "to_device"):
@@ -48,8 +52,15 @@ class Adapter:
         return array if moved.device == own.device else moved
 
     def for_pickle(self, array: Array) -> tuple[Array | None, Array]:
-        """Return None and the array, or an empty one of its kind and device and a NumPy array."""
+        """Return None and the array, or else something that tells its kind and a NumPy array.
+
+        That is an empty array on its device, or the framework's object for that device.
+        """
         return None, array
+
+    def lost_in_list(self, array: Array) -> str | None:
+        """Name what NumPy would silently lose of the array, if it converted a list of such."""
+        return None
 
     def check_out(self, out: Array, where: str) -> None:
         """Raise if a kernel cannot write to that array."""
@@ -98,6 +109,10 @@ class Adapter:
         """Return the StandIn class of keyfold._fuse with this framework's rules, or None."""
         return None
 
+    def run_unseen(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run code that handles stand-ins, out of sight of the framework's own compiler."""
+        return function(*arguments)
+
     def random_state(self) -> object:
         """Return a value that changes with each draw from the framework's shared generators."""
         return None
@@ -121,7 +136,8 @@ class Adapter:
         stream = None if native.gpu is None else self.stream_on(native.gpu)
         return self.adopt(native.part(name, stream))
 
-    # Sparse tensors. The arrays of a "coo" or "csr" are those of keyfold's class of that name.
+    # Sparse tensors. The arrays of a "coo" or "csr" are those of keyfold's class of that name, and
+    # "rows" has the arguments of a SelectedRows.
 
     def sparse_parts(self, tensor: Any) -> tuple[str, tuple[Array, ...]]:
         raise TypeError(f"{type(tensor).__name__} is not a sparse tensor that keyfold knows")

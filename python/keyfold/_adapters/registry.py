@@ -5,6 +5,8 @@ Dynamo traces these functions. It follows an import statement, but neither impor
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from numpy import ndarray
@@ -26,13 +28,32 @@ def _jax() -> Adapter:
     return module.ADAPTER
 
 
+def _paddle() -> Adapter:
+    import keyfold.paddle._adapter as module
+
+    return module.ADAPTER
+
+
+def _mindspore() -> Adapter:
+    import keyfold.mindspore._adapter as module
+
+    return module.ADAPTER
+
+
 def _cupy() -> Adapter:
     import keyfold._cupy as module
 
     return module.ADAPTER
 
 
-_FRAMEWORKS = {"torch": ("Tensor", _torch), "jax": ("Array", _jax), "cupy": ("ndarray", _cupy)}
+_FRAMEWORKS = {
+    "torch": ("Tensor", _torch),
+    "jax": ("Array", _jax),
+    "cupy": ("ndarray", _cupy),
+    "paddle": ("Tensor", _paddle),
+    "paddle.pir": ("Value", _paddle),
+    "mindspore": ("Tensor", _mindspore),
+}
 """For each library's module: its class of arrays, and what loads its adapter."""
 
 
@@ -70,12 +91,39 @@ def loaded_adapters() -> list[Adapter]:
     return [adapter_named(module) for module in _FRAMEWORKS if sys.modules.get(module) is not None]
 
 
-def register_with_frameworks(restore_plan: Callable[..., Any]) -> None:
+def register_with_frameworks(plan_class: type, restore_plan: Callable[..., Any]) -> None:
     """PyTorch may open a file that holds a Plan or keyfold's operators before keyfold is called."""
     # No adapter loads here: it may be the one that is importing PyTorch.
     when_imported("torch", lambda torch: torch.serialization.add_safe_globals([restore_plan]))
     # PyTorch imports this when it first compiles, exports or loads a program.
     when_imported("torch._dynamo", lambda _module: _torch().register())
+    when_imported("jax", lambda jax: _make_pytree(plan_class, jax))
+    when_imported("mindspore.graph._utils.check_jit_forbidden_api", _keep_out_of_graphs)
+    # Paddle's translator must know of keyfold before it meets a call. If the adapter is the one
+    # that is importing Paddle, this does nothing.
+    when_imported("paddle", lambda _module: import_module("keyfold.paddle._adapter"))
+
+
+def _keep_out_of_graphs(forbidden: Any) -> None:
+    """Make MindSpore's compiler refuse keyfold by name, and not stumble over its source."""
+    for name in [*sys.modules]:
+        if name.startswith("keyfold."):
+            forbidden.add_jit_forbidden_module(name)
+
+
+def _make_pytree(plan_class: type, jax: Any) -> None:
+    """A Plan may be the argument of a jitted function that has not called keyfold yet."""
+    adapter: Any = _jax
+    jax.tree_util.register_pytree_node(
+        plan_class,
+        lambda plan: adapter().flatten_plan(plan),
+        lambda context, leaves: adapter().unflatten_plan(context, leaves),
+    )
+
+
+def tracing_operators() -> ModuleType | None:
+    """JAX may trace only a call's indices, so it is asked whatever the values are."""
+    return None if sys.modules.get("jax") is None else _jax().operators_for((), False)
 
 
 def is_compiling() -> bool:

@@ -68,8 +68,7 @@ def softmax_backward(segments: Segments, result: Array, grad: Array, _start: Non
 
 def _variance(correction: float, segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
     tools = segments.tools
-    sizes = tools.astype(segments.sizes, tools.xp.float64)
-    divisors = tools.astype(sizes - correction, x.dtype)[:, None]
+    divisors = tools.less(segments.sizes, correction, x.dtype)[:, None]
     undefined = divisors <= 0
     scale = tools.zero_where(
         undefined, tools.divide(2 * grad, tools.xp.where(undefined, 1, divisors))

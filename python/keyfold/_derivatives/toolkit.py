@@ -92,6 +92,10 @@ class Toolkit(abc.ABC):
         """Round once. XLA would multiply by the reciprocal of divisors that broadcast."""
         return values / divisors
 
+    def less(self, counts: Array, amount: float, dtype: DType) -> Array:
+        """Subtract in float64, and round to that type."""
+        return self.astype(self.astype(counts, self.xp.float64) - amount, dtype)
+
     def assign(self, target: Array, index: Any, values: Array) -> Array:
         """Return `target` with those values at `index`. It may be overwritten."""
         target[index] = values

@@ -100,3 +100,22 @@ def batched(loop: Loop, shapes: Sequence[Shape], has_batch: Sequence[bool], size
     emitted = [every_shape[number] for number in loop.results[loop.num_states :]]
     outputs = list(map(_after_batch, loop.outputs, emitted))
     return extract(batch.graph.records, range(loop.num_arrays), results, inputs, outputs)
+
+
+def side_by_side(
+    loop: Loop, given: Sequence[Any], axes: Sequence[int | None], size: int, xp: Any
+) -> tuple[Loop, list[Any]]:
+    """Return the loop and arrays for vmap's batch, which lies along those axes of the arrays.
+
+    `xp` has NumPy's `moveaxis` and `broadcast_to`.
+    """
+    has_batch = [axis is not None or i < loop.num_states for i, axis in enumerate(axes)]
+    arrays = list(given)
+    for index, (array, axis) in enumerate(zip(given, axes, strict=True)):
+        if axis is not None:
+            arrays[index] = xp.moveaxis(array, axis, 0)
+        elif has_batch[index]:
+            arrays[index] = xp.broadcast_to(array, (size, *array.shape))
+    members = [x.shape[lead:] for x, lead in zip(arrays, has_batch, strict=True)]
+    shapes = tuple(tuple(map(int, shape)) for shape in loop.slice_shapes(members))
+    return batched(loop, shapes, tuple(has_batch), size), arrays

@@ -96,6 +96,16 @@ class Loop:
             shapes.append(tuple(shape))
         return shapes
 
+    def output_shapes(
+        self, step_shapes: Sequence[tuple[int, ...]], steps: Any
+    ) -> list[tuple[int, ...]]:
+        shapes, stacked = self.shapes(step_shapes), []
+        for number, (axis, _) in zip(self.results[self.num_states :], self.outputs, strict=True):
+            shape = list(shapes[number])
+            shape.insert(axis % (len(shape) + 1), steps)
+            stacked.append(tuple(shape))
+        return stacked
+
     def run(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
         """Return the final states, then the outputs. No framework sees this."""
         states, inputs, captures = self.split(arrays)
@@ -187,8 +197,10 @@ class _Traced:
         return bool(self._key == other._key)
 
 
-def _directions(options: Sequence[Any], count: int) -> list[Direction]:
-    axes, reverse = (each if type(each) is tuple else [each] * count for each in options)
+def directions(options: Sequence[Any], count: int) -> list[Direction]:
+    """Take the checked axes and reverse options of that many inputs, or outputs."""
+    plain = map(_plain, options, (operator.index, bool))
+    axes, reverse = (each if type(each) is tuple else [each] * count for each in plain)
     return list(map(Direction, axes, reverse))
 
 
@@ -196,8 +208,8 @@ def _directions(options: Sequence[Any], count: int) -> list[Direction]:
 def _loop_of(traced: _Traced) -> Loop:
     roles = [record.op for record in traced.records]
     arrays = [number for number, role in enumerate(roles) if role in ROLES]
-    inputs = _directions(traced.options[:2], roles.count("input"))
-    outputs = _directions(traced.options[2:], len(traced.results) - roles.count("state"))
+    inputs = directions(traced.options[:2], roles.count("input"))
+    outputs = directions(traced.options[2:], len(traced.results) - roles.count("state"))
     return extract(traced.records, arrays, traced.results, inputs, outputs)
 
 

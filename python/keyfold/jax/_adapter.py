@@ -1,37 +1,41 @@
-"""JAX's arrays, outside its transformations."""
+"""JAX's arrays and tracers."""
 
-import warnings
+import functools
+from types import ModuleType
 from typing import Any
 
 import jax
-import numpy as np
 
 from .. import _core
-from .._adapters import Adapter, Array
+from .._adapters import Adapter, Array, Grouping
 from .._adapters.streams import CallStream, Loan, gpu_of, loans
 from .._printing.printer import NO_STORAGE, Excerpt, Printer
+from . import _plans
+from ._arguments import is_traced
+from ._narrowing import check_result, held
+from ._placement import on_one_device, place_of, placed
 
-_NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
-"""What JAX makes of each type, unless jax_enable_x64 is on."""
+_CAN_TRACE = jax.__version_info__ >= (0, 4, 38)
 
 
-def _check_narrowing(wide: np.ndarray[Any, Any]) -> None:
-    with np.errstate(all="ignore"):
-        narrow = wide.astype(_NARROWED[wide.dtype.name])
-    is_changed = (narrow != wide) & (wide == wide)
-    if not is_changed.any():
-        return
-    if wide.dtype.kind in "iu":
-        raise ValueError(
-            f"keyfold: a result of type {wide.dtype} holds {wide[is_changed].flat[0]}, which JAX's"
-            f" {narrow.dtype} cannot hold; turn on jax_enable_x64, or pass NumPy arrays"
-        )
-    # A rounded float is still an answer. The text holds no value, so that it is shown once.
-    warnings.warn(
-        f"keyfold: JAX rounds a result of type {wide.dtype} to {narrow.dtype}; turn on"
-        " jax_enable_x64, or ask for the narrower type",
-        stacklevel=5,
-    )
+@functools.cache
+def _trace_finder() -> tuple[Any, Any]:
+    """Return JAX's function for the innermost transformation, and its answer outside all."""
+    from jax.extend import core
+
+    find = getattr(core, "find_top_trace", None) or jax.core.find_top_trace
+    with jax.core.eval_context():
+        return find, find(())
+
+
+def _calls() -> Any:
+    from . import _calls as module
+
+    return module
+
+
+def _traced_plans() -> Any:
+    return _calls()._traced_plans
 
 
 @jax.jit
@@ -55,13 +59,64 @@ class JaxAdapter(Adapter):
     holds_int64 = False
 
     def lend(self, array: Array, stream: CallStream | None) -> Any:
-        return _core.borrow_read_only(super().lend(array, stream))
+        if is_traced(array) and not _CAN_TRACE:
+            raise TypeError(f"jax {jax.__version__} is tracing it; install jax 0.4.38 or later")
+        if is_traced(array):
+            raise TypeError(
+                "JAX is tracing it, but this call needs its values, as one with sparse=True does or"
+                " a plain scan of NumPy's arrays; change that, or call outside the transformation"
+            )
+        with jax.core.eval_context():
+            return _core.borrow_read_only(super().lend(on_one_device(array), stream))
 
     def adopt(self, tensor: Any) -> Array:
-        if not jax.config.jax_enable_x64 and tensor._dtype_name in _NARROWED:
-            _check_narrowing(tensor.to(device="cpu").numpy())
-        borrowed = jax.numpy.from_dlpack(tensor)
-        return borrowed if gpu_of(tensor) is None else own_copy(borrowed, tensor)
+        name = tensor._dtype_name
+        if name.endswith(("64", "128")) and held(name) != name:
+            check_result(tensor.to(device="cpu").numpy())
+        with jax.core.eval_context():
+            borrowed = jax.numpy.from_dlpack(tensor)
+            return borrowed if gpu_of(tensor) is None else own_copy(borrowed, tensor)
+
+    def adopt_beside(self, tensor: Any, model: Array) -> Array:
+        return placed(self.adopt(tensor), place_of(model))
+
+    def has_data(self, array: Array) -> bool:
+        return not is_traced(array)
+
+    def operators_for(self, arrays: tuple[object, ...], is_loop: bool) -> ModuleType | None:
+        if not _CAN_TRACE:
+            return None
+        find, outside = _trace_finder()
+        return None if find(()) is outside else _calls()
+
+    def plan(self, ids: Array, num_segments: int | None, invalid: str) -> Grouping:
+        if is_traced(ids):
+            return _traced_plans().grouping_of(ids, num_segments, invalid)
+        return _plans.made_from(ids, super().plan(ids, num_segments, invalid))
+
+    def plan_from_offsets(self, offsets: Array) -> Grouping:
+        if is_traced(offsets):
+            raise TypeError(
+                "Plan.from_offsets: the number of positions depends on offsets that JAX is tracing;"
+                " make the Plan outside the transformation, and pass it as an argument"
+            )
+        return _plans.made_from(offsets, super().plan_from_offsets(offsets))
+
+    def plan_rows(self, grouping: Grouping, rows: Array, invalid: str) -> Grouping:
+        if is_traced(rows) or _plans.is_traced_grouping(grouping):
+            return _traced_plans().product_of(grouping, rows, invalid)
+        return super().plan_rows(grouping, rows, invalid)
+
+    def plan_part(self, grouping: Grouping, name: str) -> Array:
+        if _plans.is_traced_grouping(grouping):
+            return _traced_plans().part(grouping, name)
+        return placed(super().plan_part(grouping, name), _plans.place(grouping))
+
+    def flatten_plan(self, plan: Any) -> tuple[Any, Any]:
+        return _plans.flatten(plan)
+
+    def unflatten_plan(self, context: Any, leaves: Any) -> Any:
+        return _plans.unflatten(context, leaves)
 
     def check_out(self, out: Array, where: str) -> None:
         raise TypeError(f"{where}: out is a JAX array, which cannot change; use the result instead")
@@ -72,7 +127,7 @@ class JaxAdapter(Adapter):
         return JaxValue
 
     def excerpt(self, x: Array, printer: Printer) -> Excerpt:
-        if isinstance(x, jax.core.Tracer):
+        if is_traced(x):
             return x, None
         if x.is_deleted():
             return NO_STORAGE

@@ -13,6 +13,7 @@ from jax.interpreters import mlir, xla
 from .._adapters import Array
 from .._spec import Spec
 from . import _library, _placement, _shapes
+from ._narrowing import held
 
 _IN_PLACE = ("scatter_nd", "scatter_elements", "after")
 """XLA may lay their results over their first arrays."""
@@ -54,8 +55,9 @@ def describe(operator: str, *arguments: Any, **named: Any) -> tuple[Call, list[A
     }
     spec = rule(**options, **{name: Spec(each.shape, each.dtype) for name, each in arrays.items()})
     spelling = ", ".join(f"{name}={each!r}" for name, each in options.items() if each is not None)
-    held = jax.dtypes.canonicalize_dtype(spec.dtype)
-    described = Call(operator, tuple(arrays), tuple(options.items()), spec, held, spelling)
+    described = Call(
+        operator, tuple(arrays), tuple(options.items()), spec, held(spec.dtype), spelling
+    )
     return described, list(arrays.values())
 
 

@@ -1,6 +1,6 @@
-"""How a primitive's arrays lie on a mesh. Each call sees whole arrays, or under shard_map shards.
+"""Where arrays lie. Each call sees whole arrays, or under shard_map one shard of each.
 
-JAX keeps this in its arrays' types, under names that differ between its versions.
+For tracers JAX keeps this in its arrays' types, under names that differ between its versions.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,34 @@ from .._adapters import Array
 type_of = getattr(jax, "typeof", None) or jax.core.get_aval
 
 
+def on_one_device(array: Array) -> Array:
+    if len(array.sharding.device_set) == 1:
+        return array
+    return jax.device_put(array, array.addressable_shards[0].device)
+
+
+def place_of(array: Array) -> Any:
+    """Return where the results of an eager call on it belong: whole, on each of its devices."""
+    sharding = getattr(array, "sharding", None)
+    if isinstance(sharding, jax.sharding.NamedSharding):
+        return jax.sharding.NamedSharding(sharding.mesh, PartitionSpec())
+    return sharding and array.addressable_shards[0].device
+
+
+def placed(array: Array, place: Any) -> Array:
+    if place is None or {place} == array.devices():
+        return array
+    with jax.core.eval_context():
+        return jax.device_put(array, place)
+
+
 def _varying_axes(aval: Any) -> frozenset[Any]:
     return getattr(getattr(aval, "mat", None), "varying", None) or getattr(aval, "vma", frozenset())
 
 
-def _varying(array: Array, axes: frozenset[Any]) -> Array:
+def varying_like(array: Array, models: Sequence[Array]) -> Array:
+    """Make it vary along each axis of a shard_map along which one of the models does."""
+    axes = frozenset().union(*[_varying_axes(type_of(each)) for each in models])
     missing = tuple(sorted(axes - _varying_axes(type_of(array)), key=str))
     if not missing:
         return array
@@ -35,9 +58,8 @@ def _whole(array: Array) -> Array:
 
 
 def alike(arrays: Sequence[Array]) -> list[Array]:
-    """Undo explicit sharding, and make all vary along the same axes of a shard_map."""
-    axes = frozenset().union(*[_varying_axes(type_of(each)) for each in arrays])
-    return [_varying(_whole(each), axes) for each in arrays]
+    """Undo explicit sharding, and make all vary along the same axes."""
+    return [varying_like(_whole(each), arrays) for each in arrays]
 
 
 def result_type(operands: Sequence[Any], shape: Sequence[int], dtype: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
@@ -17,6 +18,8 @@ from .._fuse.value import Value
 
 _Type = tuple[str, bool] | type
 """An array's type and whether it is weak, or the class of a Python number."""
+
+_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
 _WIDE = ("int64", "uint64", "float64", "complex128")
 
@@ -37,7 +40,7 @@ def _ask_jax(function: Function, types: tuple[_Type, ...], *settings: Any) -> tu
 
     arrays = [each for each in types if not isinstance(each, type)]
     specs = [jax.ShapeDtypeStruct((1,), kind, weak_type=is_weak) for kind, is_weak in arrays]
-    with jax.enable_x64(settings[0]):
+    with _enable_x64(settings[0]):
         result = jax.eval_shape(apply, *specs)
     return type_name(result.dtype), result.weak_type
 

@@ -235,9 +235,3 @@ def test_arguments_ignore_the_callers_float_mode():
     finally:
         torch.set_flush_denormal(False)
     assert filled[0] == listed[0] == tiny
-
-
-def test_a_call_inside_jit_is_refused():
-    jax = pytest.importorskip("jax")
-    with pytest.raises(TypeError, match="cumsum: x cannot be read"):
-        jax.jit(kf.cumsum)(np.ones(2))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..._fuse import Trace
-from ..._fuse.batching import batched
+from ..._fuse.batching import side_by_side
 from ..._fuse.gradient import Gradient, gradient_of
 from ..._fuse.loop import Loop, loop_of, parse
 from ..._fuse.pullbacks import Shape
@@ -207,16 +207,7 @@ class _TransformedScan(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, axes: Any, loop: Loop, *given: Tensor) -> tuple[Tensors, int]:
-        size, arrays = int(info.batch_size), list(given)
-        has_batch = [axis is not None or i < loop.num_states for i, axis in enumerate(axes[1:])]
-        for index, (array, axis) in enumerate(zip(given, axes[1:], strict=True)):
-            if axis is not None:
-                arrays[index] = array.movedim(axis, 0)
-            elif has_batch[index]:
-                arrays[index] = array.expand(size, *array.shape)
-        members = [x.shape[lead:] for x, lead in zip(arrays, has_batch, strict=True)]
-        shapes = tuple(tuple(map(int, shape)) for shape in loop.slice_shapes(members))
-        return run(batched(loop, shapes, tuple(has_batch), size), arrays), 0
+        return run(*side_by_side(loop, given, axes[1:], int(info.batch_size), torch)), 0
 
 
 @torch.library.custom_op("keyfold::scan", mutates_args=(), tags=TAGS)
@@ -232,11 +223,11 @@ def _results_without_data(text: str, arrays: list[Tensor]) -> list[Tensor]:
     for length in others:
         _private.check(length == steps, lambda: "scan: the inputs must have the same length")
     results = [each.new_empty(each.shape) for each in states]
-    shapes = loop.shapes(_step_shapes(loop, arrays, _known))
-    batch = _batch(loop, arrays)
-    for number, (axis, _) in zip(loop.results[len(states) :], loop.outputs, strict=True):
-        shape = [batch if length < 0 else length for length in shapes[number]]
-        shape.insert(axis % (len(shape) + 1), steps)
+    # The number of steps stands in last, since it may be symbolic too.
+    shapes = loop.output_shapes(_step_shapes(loop, arrays, _known), None)
+    lengths = {-1: _batch(loop, arrays), None: steps}
+    for number, known in zip(loop.results[len(states) :], shapes, strict=True):
+        shape = [lengths.get(length, length) for length in known]
         results.append(inputs[0].new_empty(shape, dtype=getattr(torch, loop.records[number].kind)))
     return results
 

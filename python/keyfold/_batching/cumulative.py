@@ -1,0 +1,50 @@
+"""The rule for running reductions."""
+
+from .._adapters import Array
+from .batch import Batch, Result
+
+
+def _cumulative(batch: Batch) -> Result:
+    batch.check()
+    tools, call, x, rank = batch.tools, batch.call, batch.whole("x"), len(batch.shape("x"))
+    axis = call.axis % rank
+    if not batch.varies("segments"):
+        decay = _aligned(batch, "decay", rank) if batch.varies("decay") else call.decay
+        initial = _aligned(batch, "initial", rank - 1) if batch.varies("initial") else call.initial
+        return batch.run(x=x, axis=axis + 1, decay=decay, initial=initial), 0
+    if batch.varies("initial") and batch.size > 0:
+        return _one_by_one(batch), 0
+
+    # The items lie end to end along the axis, and each begins a new run.
+    length, decay = x.shape[axis + 1], call.decay
+    segments = tools.astype(call.segments, tools.xp.int64)
+    starts = (segments != tools.xp.roll(segments, 1, 1)) | (tools.arange(length, x) == 0)
+    runs = tools.ops.cumulative(batch.joined(starts, 0), "sum", 0, False, False, *[None] * 4)
+    if decay is not None and (batch.varies("decay") or _spans(decay, axis - rank)):
+        decay = _aligned(batch, "decay", rank)
+        decay = decay if _spans(decay, axis - rank) else batch.repeated(decay, axis + 1, length)
+        decay = batch.joined(decay, axis)
+    initial = None if batch.varies("initial") else call.initial
+    x = batch.joined(x, axis)
+    result = batch.run(x=x, axis=axis, segments=runs, decay=decay, initial=initial)
+    return batch.parted(result, axis, length), axis
+
+
+def _aligned(batch: Batch, name: str, rank: int) -> Array:
+    """Return an argument that broadcasts, with the batch in front of `rank` axes."""
+    shape = batch.shape(name)
+    return batch.whole(name).reshape((batch.size, *[1] * (rank - len(shape)), *shape))
+
+
+def _spans(decay: Array, axis_from_end: int) -> bool:
+    return bool(decay.ndim >= -axis_from_end and decay.shape[axis_from_end] != 1)
+
+
+def _one_by_one(batch: Batch) -> Array:
+    """One call has one set of runs for all columns, and one start for all runs."""
+    names = [name for name in vars(batch.call) if batch.varies(name)]
+    items = zip(*map(batch.whole, names), strict=True)
+    return batch.tools.xp.stack([batch.run(**dict(zip(names, x, strict=True))) for x in items])
+
+
+RULES = {"cumulative": _cumulative}

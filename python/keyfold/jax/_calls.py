@@ -1,0 +1,116 @@
+"""The extension module's functions, for calls while JAX is tracing.
+
+One that meets no tracer still goes to the extension. Importing this attaches the rules for
+derivatives and vmap.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from .. import _core, infer
+from .._adapters import Array
+from .._plan import Plan, product_of, sampled_rows
+from .._signatures import INDICES, SIGNATURES, VALUES, operator_of
+from . import _gradients, _traced_plans, _vmap
+from ._arguments import (
+    as_array,
+    as_option,
+    as_updates,
+    is_traced,
+    refuse_traced,
+    refuse_unknown_size,
+)
+from ._handlers import call
+from ._narrowing import held, warn_of_rounding
+from ._plans import flatten, is_traced_plan
+from ._scan import scan
+from ._tools import usual_promotion
+
+__all__ = ["_gradients", "_traced_plans", "_vmap", "scan"]
+
+_OPTIONAL = ("weights", "decay", "initial", "rows", "b_rows", "segments")
+
+
+def __getattr__(where: str) -> Callable[..., Array]:
+    if where.startswith("_"):
+        raise AttributeError(where)
+    return functools.partial(_run, where)
+
+
+def _run(where: str, *arguments: Any) -> Array:
+    if not (is_traced(arguments) or any(map(is_traced_plan, arguments))):
+        return getattr(_core, where)(*arguments)
+    operator, implied = operator_of(where)
+    given = dict(zip(SIGNATURES.get(where) or SIGNATURES[operator], arguments, strict=True))
+    if given.pop("out", None) is not None:
+        raise TypeError(f"{where}: out cannot change while JAX is tracing; use the result instead")
+    for name, value in given.items():
+        given[name] = _converted(where, name, value, given)
+    by_name = {_public_name(where, name): each for name, each in given.items()}
+    dtype = getattr(infer, where)(**by_name).dtype
+    if dtype.kind in "fc" and held(dtype) != dtype:
+        warn_of_rounding(dtype, stacklevel=4)
+    for name in given.keys() - {*VALUES, *INDICES}:
+        given[name] = as_option(name, given[name])
+    if isinstance(given.get("ids", given.get("a_rows")), Plan):
+        given |= _without_plan(where, given)
+    return call(operator, **given | implied | _sizes(where, given))
+
+
+def _public_name(where: str, name: str) -> str:
+    return "segment_ids" if name == "ids" and where.startswith("unsorted") else name
+
+
+def _converted(where: str, name: str, value: Any, given: dict[str, Any]) -> Any:
+    if name not in (*VALUES, *INDICES):
+        refuse_traced(where, name, value)
+        return value
+    if (value is None and name in _OPTIONAL) or (isinstance(value, Plan) and name in INDICES):
+        return value
+    if name == "updates":
+        return as_updates(value, given["data"].dtype, where)
+    holds_indices = name in INDICES or (name == "x" and where.endswith("bincount"))
+    return as_array(value, where, _public_name(where, name), holds_indices)
+
+
+def _without_plan(where: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that stand for a Plan. Its keys need no check, but rows do."""
+    ids, name = ("a_rows", "b_rows") if "a_rows" in given else ("ids", "rows")
+    plan, rows, invalid = given[ids], given.get(name), given.get("invalid")
+    (keys, own_rows), _ = flatten(plan)
+    if name in given and (sampled_rows if ids == "a_rows" else product_of)(plan, rows):
+        rows, invalid = own_rows, "drop negative"
+    if rows is not None and invalid != "drop":
+        length = given["b"].shape[0] if ids == "a_rows" else given["x"].shape[given["axis"]]
+        keys = call("to_keys", rows, 0, length, False, invalid, keys, where, name)
+    found = {ids: keys, name: rows, "num_segments": plan.num_segments, "invalid": "drop"}
+    return {name: each for name, each in found.items() if name in given}
+
+
+def _sizes(where: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that fix the result's size, where the call leaves that to the data."""
+    if where == "bincount" and not is_traced(given["x"]):
+        return {"minlength": max(given["minlength"], _span(given["x"]))}
+    if where == "bincount" and given["minlength"] == 0 and given["x"].size:
+        refuse_unknown_size(where, "minlength, which then is the number of bins")
+    if given.get("num_segments", 0) is not None:
+        return {}
+    ids = given["ids"]
+    if not is_traced(ids) and not where.startswith("unsorted"):
+        return {"num_segments": _span(ids)}
+    if where != "segment_softmax":
+        refuse_unknown_size(where, "num_segments")
+    # Its result has no row for a segment, so an id's rank among the ids serves as well.
+    ranks = jnp.searchsorted(jnp.sort(ids, axis=None), ids)
+    if ids.dtype.kind == "i":
+        with usual_promotion():
+            ranks = jnp.where(ids < 0, ids, ranks)
+    return {"ids": ranks, "num_segments": ids.size}
+
+
+def _span(ids: Array) -> int:
+    return max(int(np.asarray(ids).max()) + 1, 0) if ids.size else 0
