@@ -20,6 +20,10 @@ nb::object array_helper(const char* name) { return array_helpers.attr(name); }
 
 void set_array_helpers(nb::handle helpers) { array_helpers = helpers.inc_ref(); }
 
+bool is_library_array(nb::handle value) {
+  return is_plain_numpy(value) || nb::cast<bool>(array_helper("is_library_array")(value));
+}
+
 int64_t to_integer(nb::handle value, const char* argument) {
   const nb::object index = nb::steal(PyNumber_Index(value.ptr()));
   if (!index.is_valid()) refuse(value, argument, "an integer");

@@ -111,7 +111,7 @@ class Arrays {
   static nb::object first_array(Arg states, Arg inputs) {
     for (const Arg values : {states, inputs}) {
       for (const Arg value : values) {
-        if (nb::hasattr(value, "__dlpack__")) return nb::borrow(value);
+        if (is_library_array(value)) return nb::borrow(value);
       }
     }
     return nb::none();

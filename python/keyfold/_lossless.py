@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._adapters import is_instance
+from ._adapters import adapter_of, is_instance
 
 _NUMBERS = (float, complex, bool, np.floating, np.complexfloating, np.bool_)
 _MOST_AXES = 64
@@ -44,7 +44,7 @@ def has_mask(array: Any) -> bool:
 
 def _of_list(values: Any) -> np.ndarray[Any, Any]:
     # Arrays come first: NumPy would warn about a masked one, and turn it into NaN.
-    parts = [as_array(part) for part in _leaves(values, (*_NUMBERS, int, np.integer, str))]
+    parts = [_of_part(part) for part in _leaves(values, (*_NUMBERS, int, np.integer, str))]
     array = np.asarray(values)
     if array.dtype.kind in "fc" and (np.abs(array.real) >= np.float64(_LEAST_ROUNDED)).any():
         integers = [
@@ -53,6 +53,12 @@ def _of_list(values: Any) -> np.ndarray[Any, Any]:
         for part in (*parts, *map(np.asarray, integers)):
             _check_integers(part, array.dtype)
     return array
+
+
+def _of_part(part: Any) -> np.ndarray[Any, Any]:
+    if lost := adapter_of(part).lost_in_list(part):
+        raise Loss(f"is a list of tensors, whose {lost} would be lost; stack them first")
+    return as_array(part)
 
 
 def _leaves(values: Any, skipped: tuple[type, ...]) -> Iterator[Any]:

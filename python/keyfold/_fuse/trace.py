@@ -64,7 +64,8 @@ class Trace:
     def __init__(self, body: Body, states: Sequence[Any], inputs: Sequence[Any]) -> None:
         self.body = body
         self._num_states = len(states)
-        self._stand_in: type[StandIn] = _library_of((*states, *inputs)).stand_in() or Value
+        self._library = _library_of((*states, *inputs))
+        self._stand_in: type[StandIn] = self._library.stand_in() or Value
         self._context = self._stand_in.context((*states, *inputs))
         self._arguments: Sequence[PlainSpec] = ()
         self.is_repeatable = True
@@ -81,7 +82,7 @@ class Trace:
         graph, count = Graph(Value, self._context, self._stand_in.is_parameter), self._num_states
         states = [graph.declare("state", spec) for spec in arguments[:count]]
         slices = [graph.declare("input", spec) for spec in arguments[count:]]
-        returned = self.body(*map(self._stand_in.of, (*states, *slices)))
+        returned = self._library.run_unseen(self.body, *map(self._stand_in.of, (*states, *slices)))
         values = returned.as_results() if isinstance(returned, StandIn) else as_tuple(returned)
         results = [graph.node(value) for value in values]
         self.graph, self.results = graph, [result.number for result in results]

@@ -15,7 +15,7 @@ def to_string(x: Any, prefix: str = "Tensor") -> str:
     """Return an array as text, in Paddle's layout. A summary reads only what it shows.
 
     Args:
-        x: A NumPy, PyTorch, JAX or CuPy array, a SciPy or PyTorch sparse one, one of keyfold's
+        x: An array of any framework, a sparse one of SciPy, PyTorch or Paddle, one of keyfold's
             own, or a list. A DTensor must be printed by all ranks of its mesh together.
         prefix: The word before the opening bracket.
     """

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
-from .._adapters import Array, adapter_named, is_instance
+from .._adapters import Array, adapter_named, adapter_of, is_instance
 from .._printing.printer import Printable, Printer
 from . import parts
 
@@ -57,7 +57,22 @@ class _Sparse(Printable):
         if not is_instance(tensor, "torch", "Tensor") or "sparse" not in str(tensor.layout):
             came = getattr(tensor, "layout", type(tensor).__name__)
             raise TypeError(f"from_torch: tensor is {came}; pass a sparse PyTorch tensor")
-        layout, arrays = adapter_named("torch").sparse_parts(tensor)
+        return cls._from_framework(tensor)
+
+    @classmethod
+    def from_paddle(cls: type[_Format], tensor: Any) -> _Format:
+        """Convert a Paddle sparse tensor: COO, CSR, or the gradient of a sparse embedding."""
+        is_tensor = is_instance(tensor, "paddle", "Tensor")
+        if not (is_tensor and (tensor.is_sparse() or tensor.is_selected_rows())):
+            came = "dense" if is_tensor else f"of type {type(tensor).__name__}"
+            raise TypeError(f"from_paddle: tensor is {came}; pass a sparse Paddle tensor")
+        return cls._from_framework(tensor)
+
+    @classmethod
+    def _from_framework(cls: type[_Format], tensor: Any) -> _Format:
+        layout, arrays = adapter_of(tensor).sparse_parts(tensor)
+        if layout == "rows":
+            return cls._converted(SelectedRows(*arrays))
         own: Any = CSR if layout == "csr" else COO
         return cls._converted(own(*arrays, tensor.shape))
 
@@ -101,6 +116,11 @@ class _Sparse(Printable):
         """Return a PyTorch sparse COO tensor."""
         coo = self.to_coo()
         return adapter_named("torch").make_sparse("coo", (coo.indices, coo.values), coo.shape)
+
+    def to_paddle(self) -> Any:
+        """Return a Paddle sparse COO tensor. Paddle's operators need the duplicates summed."""
+        coo = self.to_coo().coalesce()
+        return adapter_named("paddle").make_sparse("coo", (coo.indices, coo.values), coo.shape)
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -188,9 +208,15 @@ class CSR(_Sparse):
 
     def to_torch(self) -> Any:
         """Return a PyTorch sparse CSR tensor. It needs columns sorted and duplicates summed."""
+        return self._to_framework("torch")
+
+    def to_paddle(self) -> Any:
+        """Return a Paddle sparse CSR tensor, with columns sorted and duplicates summed."""
+        return self._to_framework("paddle")
+
+    def _to_framework(self, name: str) -> Any:
         csr = self.to_csr()
-        arrays = (csr.crows, csr.cols, csr.values)
-        return adapter_named("torch").make_sparse("csr", arrays, self.shape)
+        return adapter_named(name).make_sparse("csr", (csr.crows, csr.cols, csr.values), self.shape)
 
     def _to_string(self, prefix: str) -> str:
         return _printer(prefix, self.values).csr(self.shape, self.crows, self.cols, self.values)

@@ -1,0 +1,1 @@
+"""Paddle's adapter. keyfold loads it by itself, so nothing here is public."""
