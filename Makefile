@@ -27,7 +27,7 @@ install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/d
 ship = scripts/with-cuda-12.sh $(1) $(call pip_options,-DKEYFOLD_CUDA_GPUS=$(SHIPPED_GPUS))
 
 .PHONY: install test-build test demo bench sanitize-build sanitize races fuzz lint format \
-  stress test-paddle record-torch-scatter wheel gpu-bundle source-installs consumer clean
+  stress test-paddle test-mindspore record-torch-scatter wheel gpu-bundle source-installs consumer clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
 	@echo "Building keyfold; the first time takes a few minutes"
@@ -48,11 +48,13 @@ test: test-build  ## The C++ and Python tests
 demo: install .venv/group-demo  ## The main job on real text: make demo [FILES="a.txt b.txt"]
 	python examples/words.py $(FILES)
 
-bench: install .venv/group-test  ## Measures and rewrites docs/benchmarks.md, in about 40 minutes
+bench: install .venv/group-test .venv/group-paddle .venv/group-mindspore  ## Measures and rewrites docs/benchmarks.md, in about 50 minutes
 	keyfold bench --seconds 0.3 --json build/usual.json
 	keyfold bench --suite scaling --suite sweep --seconds 0.06 --json build/long.json
-	keyfold bench --load build/usual.json --load build/long.json --json docs/benchmarks.json \
-	  --page docs/benchmarks.md >/dev/null
+	keyfold bench --suite paddle --seconds 0.3 --json build/paddle.json
+	keyfold bench --suite mindspore --seconds 0.3 --json build/mindspore.json
+	keyfold bench $(patsubst %,--load build/%.json,paddle mindspore usual long) \
+	  --json docs/benchmarks.json --page docs/benchmarks.md >/dev/null
 
 sanitize-build: .venv/created
 	@$(SYSTEM) clang libclang-rt-dev libomp-dev libgtest-dev
@@ -93,8 +95,10 @@ stress: test-build  ## Sizes past 2^32 elements, and growth at ten times the usu
 	pytest -q -m stress
 	python bench/growth.py
 
-test-paddle: test-build .venv/group-paddle  ## Printing, byte for byte against Paddle
-	pytest -q -m paddle
+# MindSpore cannot be imported after Paddle, so each has a process of its own.
+test-paddle test-mindspore: test-%: test-build .venv/group-%  ## The tests that need that framework
+	OMP_WAIT_POLICY=passive pytest -q -m $* $(addprefix tests/python/,eager \
+	  arrays/test_printing_paddle.py promise/test_attention.py project/test_docs.py project/test_bench.py)
 
 record-torch-scatter: .venv/group-test  ## Compiles torch_scatter and stores its answers for the tests
 	FORCE_ONLY_CPU=1 pip install -q --no-build-isolation --no-deps --target build/peers torch_scatter==2.1.2

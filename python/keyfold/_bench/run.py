@@ -18,7 +18,8 @@ from .case import Config, installed
 from .measure import measure_bandwidth, run_case
 from .report import Report
 
-_PACKAGES = ("numpy", "torch", "jax", "scipy", "numba", "onnxruntime", "cupy")
+_FRAMEWORKS = ("torch", "jax", "cupy", "paddlepaddle", "mindspore")
+_PACKAGES = ("numpy", "scipy", "numba", "onnxruntime", *_FRAMEWORKS)
 _BANDWIDTH_BYTES = 512 << 20
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from frameworks import EAGER
 from keyfold._bench import page, report
 from keyfold._bench.case import Case, close_to
 from keyfold._bench.measure import run_case
@@ -35,6 +36,14 @@ def test_products_and_layouts_check_their_results(capsys):
     assert main(["bench", "--suite", "products", "--suite", "layouts", *QUICK]) == 0
     shown = capsys.readouterr().out
     assert "torch embedding_bag" in shown and "moved-axis" in shown and "is wrong" not in shown
+
+
+@pytest.mark.parametrize("suite", EAGER)
+def test_a_frameworks_own_operators_are_checked_and_raced(suite, capsys):
+    assert main(["bench", "*-small", "*-pool", "--suite", suite, *QUICK]) == 0
+    shown = capsys.readouterr().out
+    assert f"{suite} scatter_nd_add" in shown and f"{suite} bincount" in shown
+    assert f"rows in {suite}" in shown and "is wrong" not in shown
 
 
 def test_an_interrupted_run_keeps_its_results(tmp_path, capsys, monkeypatch):
