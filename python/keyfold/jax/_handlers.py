@@ -85,8 +85,10 @@ def custom_call(
 
 
 def _attribute(value: Any) -> Any:
+    if isinstance(value, int) and value >= 2**63:  # MLIR takes its bits only as a signed number.
+        return mlir.ir.IntegerAttr.get(mlir.ir.IntegerType.get_unsigned(64), value - 2**64)
     if isinstance(value, int):
-        return np.int64(value) if value < 2**63 else np.uint64(value)
+        return np.int64(value)
     if isinstance(value, float):
         return np.float64(value)
     return mlir.dense_int_array(value) if isinstance(value, tuple) else value

@@ -1,6 +1,5 @@
 """Results and scratch come from the calling framework, and live for as long as it reads them."""
 
-import ctypes
 import threading
 import weakref
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import keyfold as kf
-from devices import needs_gpu, require_real_gpu, to_gpu, to_host
+from devices import address_of, needs_gpu, require_real_gpu, to_gpu, to_host
 from keyfold import _arrays
 from keyfold._adapters import Adapter
 from keyfold._adapters.streams import CallStream, loans
@@ -59,12 +58,6 @@ class Framework(Adapter):
 
     def adopt(self, tensor):
         return Array(tensor)
-
-
-def address_of(tensor):
-    pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    capsule = tensor.__dlpack__()
-    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")[0]
 
 
 @pytest.fixture

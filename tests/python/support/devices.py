@@ -1,5 +1,6 @@
 """The `ops` fixture: keyfold's operators on each device, taking and returning NumPy arrays."""
 
+import ctypes
 import functools
 
 import numpy as np
@@ -24,6 +25,12 @@ def gpu_torch():
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
     return torch
+
+
+def address_of(tensor):
+    pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    capsule = tensor.__dlpack__()
+    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")[0]
 
 
 def to_gpu(value):
