@@ -6,6 +6,7 @@
 
 #include "core/arrays/ids.h"
 #include "core/reductions/terms.h"
+#include "keyfold/options.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold {
@@ -19,6 +20,12 @@ KEYFOLD_API Tensor dot(const Tensor& a, const Tensor& a_ids, const Tensor& b,
 /// result's Spec, is contiguous and overlaps nothing.
 KEYFOLD_API Tensor take(const Tensor& values, const Tensor& ids, int64_t axis,
                         const std::optional<Tensor>& out = {});
+
+/// Writes `data` to `out`, with updates[o, i, j] folded into element (o, ids[i], j). No id wraps.
+/// `ids` is a vector, and the others have one type. `out` is contiguous and may be `data`. An error
+/// may leave it partly written.
+KEYFOLD_API Tensor scatter_rows(const Tensor& data, const Tensor& ids, const Tensor& updates,
+                                Reduce reduce, const Tensor& out);
 
 /// The keys of index tuples, as `Tuples` in core/arrays/keys.h defines them. A negative entry
 /// wraps.

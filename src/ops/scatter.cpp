@@ -7,6 +7,7 @@
 #include "ops/gather.h"
 #include "ops/in_memory.h"
 #include "ops/plan.h"
+#include "ops/primitives.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 #include "ops/sparse.h"
@@ -151,6 +152,20 @@ Tensor scatter_elements(const Tensor& data, const Tensor& indices, const Tensor&
                    address_along(data, indices, options.axis, options.invalid),
                    axes_along(indices, options.axis), updates, reduce, options.out);
   });
+}
+
+Tensor scatter_rows(const Tensor& data, const Tensor& ids, const Tensor& updates, Reduce reduce,
+                    const Tensor& out) {
+  const Call call("scatter_rows", "data", data);
+  const Ids keys = flat_ids("ids", ids, rule_for(Invalid::Drop, data.shape()[1]));
+  const Tensor none;
+  const bool in_place = same_view(data, out);
+  const Output output(call.backend(), data.spec(), out, data.shape(),
+                      {&ids, &updates, in_place ? &none : &data});
+  Fold fold = fold_into(output.target(), data, updates, reduce);
+  fold.out_is_new = !in_place;  // A fold with a start expects nothing of a new result's contents.
+  call.backend().fold(fold, keys);
+  return output.finish();
 }
 
 void gather_nd_into(const Tensor& data, const Tensor& indices, const GatherNdOptions& options,

@@ -41,12 +41,20 @@ std::optional<Tensor> out_of(const Frame& call) {
 Reduce reduce_of(const Frame& call) { return parse_reduce(call.text("reduce")); }
 Invalid invalid_of(const Frame& call) { return parse_invalid(call.text("invalid")); }
 
+/// The CPU's fastest strategies need a result of their own, which is worth a copy if it is small.
+std::optional<Tensor> out_of_fold(const Frame& call) {
+  constexpr int64_t kFewestIdsPerCopiedRow = 8;
+  const Tensor ids = call.array("ids");
+  const bool is_small = ids.size() / kFewestIdsPerCopiedRow >= call.integer("num_segments");
+  return is_small && ids.device().kind == DeviceKind::Cpu ? std::nullopt : out_of(call);
+}
+
 Tensor run_segment_reduce(const Frame& call) {
   return segment_reduce(
       call.array("x"), call.array("ids"), call.integer("num_segments"), reduce_of(call),
       {call.integer("axis"), call.optional_array("rows"), call.optional_array("weights"),
        call.optional_scalar("fill", "imaginary_fill"), call.optional_dtype("dtype"),
-       invalid_of(call), out_of(call)});
+       invalid_of(call), out_of_fold(call)});
 }
 
 Tensor run_unsorted_segment(const Frame& call) {
@@ -81,6 +89,21 @@ Tensor run_scatter_nd(const Frame& call) {
 Tensor run_scatter_elements(const Frame& call) {
   return scatter_elements(call.array("data"), call.array("indices"), call.array("updates"),
                           reduce_of(call), {call.integer("axis"), invalid_of(call), call.result()});
+}
+
+/// JAX's own scatters, under keyfold.jax.enable(). One row may stand for all data or all updates.
+Tensor run_scatter_rows(const Frame& call) {
+  const Tensor ids = call.array("ids");
+  const Shape split(call.integers("split"));
+  const auto spread = [&](const char* name, const Shape& shape) {
+    const Tensor array = call.array(name);
+    const bool is_row = array.size() == shape[2];
+    return is_row ? array.view(shape, {0, 0, itemsize(array.dtype())}) : array.reshape(shape);
+  };
+  scatter_rows(spread("data", split), ids.reshape({ids.size()}),
+               spread("updates", {split[0], ids.size(), split[2]}), reduce_of(call),
+               call.result().reshape(split));
+  return call.result();
 }
 
 Tensor run_gather_nd(const Frame& call) {
@@ -193,6 +216,7 @@ constexpr std::pair<std::string_view, Tensor (*)(const Frame&)> kOperators[] = {
     {"sampled_dot", run_sampled_dot},
     {"scatter_nd", run_scatter_nd},
     {"scatter_elements", run_scatter_elements},
+    {"scatter_rows", run_scatter_rows},
     {"gather_nd", run_gather_nd},
     {"gather_elements", run_gather_elements},
     {"int_bincount", run_int_bincount},

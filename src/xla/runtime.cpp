@@ -1,8 +1,11 @@
 #include "xla/runtime.h"
 
+#include <sys/mman.h>
+
 #include <atomic>
 
 #include "core/fail.h"
+#include "xla/frame.h"
 
 namespace keyfold::xla {
 namespace {
@@ -54,6 +57,17 @@ void run_on_pool(const void* pool, int workers, PoolScope::Work work, void* cont
   for (int seen = job->finished; seen < workers; seen = job->finished) job->finished.wait(seen);
 }
 
+/// XLA's large buffers come fresh from the system for each run, and faulting them in by small pages
+/// takes longer than most kernels.
+void ask_for_huge_pages(const Tensor& result) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  constexpr size_t kFreshlyMapped = size_t{32} << 20;
+  void* start = result.data();
+  auto bytes = static_cast<size_t>(result.size() * itemsize(result.dtype()));
+  if (bytes < kFreshlyMapped || std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 void* stream_of(const XLA_FFI_CallFrame& frame) {
   XLA_FFI_Stream_Get_Args args = {};
   if (!ask(frame, frame.api->XLA_FFI_Stream_Get, args)) fail<Error>("XLA lent no CUDA stream");
@@ -76,6 +90,9 @@ std::shared_ptr<void> allocate(const XLA_FFI_CallFrame& frame, int64_t bytes) {
 }  // namespace
 
 CpuScope::CpuScope(const XLA_FFI_CallFrame& frame) {
+  for (int64_t index = 0; index < frame.rets.size; ++index) {
+    ask_for_huge_pages(Frame(frame, {}).result(index));
+  }
   int64_t threads = 0;
   XLA_FFI_ThreadPool_NumThreads_Args args = {.num_threads = &threads};
   if (!ask(frame, frame.api->XLA_FFI_ThreadPool_NumThreads, args)) return;
