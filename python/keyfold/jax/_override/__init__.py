@@ -1,0 +1,1 @@
+"""The lowerings that `enable()` gives to JAX's own primitives."""
