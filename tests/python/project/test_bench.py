@@ -106,6 +106,14 @@ def test_unchanged_layers_check_their_results(capsys):
     assert "pyg-gat-large" in shown and "Peak memory" in shown and "is wrong" not in shown
 
 
+def test_jax_programs_check_their_results(capsys):
+    pytest.importorskip("jax")
+    names = ["jax-small-grad*", "jax-small-layer-grad", "jax-count-256", "jax-cumsum-down"]
+    assert main(["bench", *names, "--suite", "jax", *QUICK]) == 0
+    shown = capsys.readouterr().out
+    assert "JAX rows with gradients, under enable()" in shown and "is wrong" not in shown
+
+
 def test_a_wrong_peer_is_listed_and_not_raced():
     right, wrong = (lambda: np.ones(2)), (lambda: np.zeros(2))
     case = Case("case", "group", right, {"right": right, "wrong": wrong}, close_to([1, 1]))
