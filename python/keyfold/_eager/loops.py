@@ -98,7 +98,7 @@ def _unrolled(
 ) -> list[Operand]:
     """The extension drives the loop and checks it, but the body gets tensors with a history."""
     count = len(states)
-    history: list[list[Operand]] = []
+    history: list[Any] = []
 
     @functools.cache
     def slices() -> Iterator[tuple[Operand, ...]]:
@@ -109,21 +109,26 @@ def _unrolled(
         """Copies protect the states, and what was emitted, from a body that works in place."""
         return [like.holding(framework.copied(each.tensor)) for each in _operands(values, like)]
 
+    def settled() -> list[Operand]:
+        """Keep the last step's results, which the extension has checked by now."""
+        results = history[-1] = copied(history[-1])
+        return results
+
     def step(*untracked: Any) -> Any:
         if (now := next(slices(), None)) is None:  # There are no steps, and these are zeros.
             return body(*[each.tensor for each in _operands(untracked, like)])
-        before = history[-1][:count] if history else copied(states)
-        returned = as_tuple(body(*[each.tensor for each in (*before, *now)]))
-        history.append(copied(returned))
-        return returned
+        before = settled()[:count] if history else copied(states)
+        history.append(as_tuple(body(*[each.tensor for each in (*before, *now)])))
+        return history[-1]
 
     _, stacked = _core.scan(step, states, inputs, *options)
     outputs = _operands(stacked, like)
     if not history:
         return [*copied(states), *outputs]
+    finals = settled()[:count]
     for index, (axis, reverse) in enumerate(directions(options[2:], len(outputs))):
         emitted = [results[count + index] for results in history]
         if any(framework.is_tracked(each.tensor) for each in emitted):
             output = TOOLS.xp.stack(emitted[::-1] if reverse else emitted)
             outputs[index] = TOOLS.moveaxis(output, [0], [axis])
-    return [*history[-1][:count], *outputs]
+    return [*finals, *outputs]

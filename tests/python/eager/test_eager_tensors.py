@@ -193,8 +193,8 @@ def test_a_graph_that_is_never_run_backward_is_freed(framework):
     def loss(x):
         values = X.copy()  # Its memory lives as long as the tensor that the node saves.
         seen.append(weakref.ref(values))
-        weights = kf.segment_softmax(x, IDS)
-        kf.segment_reduce(framework.borrowed(values), IDS, weights=weights)
+        pooled = kf.segment_reduce(framework.borrowed(values), IDS, weights=x)
+        kf.segment_softmax(pooled, [0, 0])  # Its node needs its own result.
         return x.sum()
 
     for _ in range(3):
