@@ -80,6 +80,23 @@ def test_the_segment_operators_and_bincount():
     assert_same(np.asarray(jnp.bincount(IDS + 1, X[:, 0])), kf.bincount(IDS + 1, X[:, 0]))
 
 
+@pytest.mark.parametrize(
+    ("outer", "keys", "inner"), [(1, 5, 1), (1, 60_000, 1), (1, 9000, 16), (4, 500, 1)]
+)
+def test_large_scatters_into_a_constant(outer, keys, inner):
+    def scatter(ids, updates):
+        return jnp.full((outer, keys, inner), 0.3).at[:, ids].add(updates)
+
+    rng, jitted = np.random.default_rng(2), jax.jit(scatter)
+    updates = rng.random((outer, 150_000, inner), np.float32)
+    uniform, skewed = rng.integers(0, keys, 150_000), rng.zipf(1.2, 150_000) % keys
+    for ids in (uniform, np.sort(uniform), skewed):
+        each = np.broadcast_to(ids[:, None], updates.shape)
+        start = np.full((outer, keys, inner), 0.3, np.float32)
+        expected = kf.scatter_elements(start, each, updates, "add", axis=1)
+        assert_same(np.asarray(jitted(ids, updates)), expected)
+
+
 def test_vmap_gives_each_members_bits():
     xs, ids = np.stack([X, X[::-1]]), np.stack([IDS, np.roll(IDS, 1)])
     for axes in ((0, 0), (0, None), (None, 0)):
