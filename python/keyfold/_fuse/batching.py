@@ -1,7 +1,7 @@
 """A loop that runs many of another side by side, each with the bits that it has alone."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import arrangement
@@ -103,19 +103,21 @@ def batched(loop: Loop, shapes: Sequence[Shape], has_batch: Sequence[bool], size
 
 
 def side_by_side(
-    loop: Loop, given: Sequence[Any], axes: Sequence[int | None], size: int, xp: Any
+    loop: Loop,
+    given: Sequence[Any],
+    axes: Sequence[int | None],
+    size: int,
+    moveaxis: Callable[[Any, int, int], Any],
+    broadcast_to: Callable[[Any, Shape], Any],
 ) -> tuple[Loop, list[Any]]:
-    """Return the loop and arrays for vmap's batch, which lies along those axes of the arrays.
-
-    `xp` has NumPy's `moveaxis` and `broadcast_to`.
-    """
+    """Return the loop and arrays for vmap's batch, which lies along those axes of the arrays."""
     has_batch = [axis is not None or i < loop.num_states for i, axis in enumerate(axes)]
     arrays = list(given)
     for index, (array, axis) in enumerate(zip(given, axes, strict=True)):
         if axis is not None:
-            arrays[index] = xp.moveaxis(array, axis, 0)
+            arrays[index] = moveaxis(array, axis, 0)
         elif has_batch[index]:
-            arrays[index] = xp.broadcast_to(array, (size, *array.shape))
+            arrays[index] = broadcast_to(array, (size, *array.shape))
     members = [x.shape[lead:] for x, lead in zip(arrays, has_batch, strict=True)]
     shapes = tuple(tuple(map(int, shape)) for shape in loop.slice_shapes(members))
     return batched(loop, shapes, tuple(has_batch), size), arrays

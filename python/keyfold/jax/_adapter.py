@@ -66,6 +66,8 @@ class JaxAdapter(Adapter):
                 "JAX is tracing it, but this call needs its values, as one with sparse=True does or"
                 " a plain scan of NumPy's arrays; change that, or call outside the transformation"
             )
+        if array.is_deleted():
+            raise TypeError("it has been deleted, or donated to a jitted function")
         with jax.core.eval_context():
             return _core.borrow_read_only(super().lend(on_one_device(array), stream))
 

@@ -57,8 +57,10 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def as_option(name: str, value: Any) -> Any:
-    """Take a value that the operator's shape rule has accepted."""
+def as_option(where: str, name: str, value: Any) -> Any:
+    """Take a value that the operator's shape rule has accepted, to which -1 is an unknown size."""
+    if name == "num_segments" and value == -1:
+        raise ValueError(f"{where}: num_segments is -1; it must be 0 or more")
     return None if value is None else _OPTIONS[name](value)
 
 

@@ -55,7 +55,7 @@ def _run(where: str, *arguments: Any) -> Array:
     if dtype.kind in "fc" and held(dtype) != dtype:
         warn_of_rounding(dtype, stacklevel=4)
     for name in given.keys() - {*VALUES, *INDICES}:
-        given[name] = as_option(name, given[name])
+        given[name] = as_option(where, name, given[name])
     if isinstance(given.get("ids", given.get("a_rows")), Plan):
         given |= _without_plan(where, given)
     return call(operator, **given | implied | _sizes(where, given))
@@ -97,19 +97,26 @@ def _sizes(where: str, given: dict[str, Any]) -> dict[str, Any]:
         return {"minlength": max(given["minlength"], _span(given["x"]))}
     if where == "bincount" and given["minlength"] == 0 and given["x"].size:
         refuse_unknown_size(where, "minlength, which then is the number of bins")
-    if given.get("num_segments", 0) is not None:
+    if "num_segments" not in given:
         return {}
-    ids = given["ids"]
-    if not is_traced(ids) and not where.startswith("unsorted"):
-        return {"num_segments": _span(ids)}
-    if where != "segment_softmax":
+    ids, count = given["ids"], given["num_segments"]
+    if count is None and not is_traced(ids) and not where.startswith("unsorted"):
+        count = _span(ids)
+    if where == "segment_softmax" and (count is None or count > jnp.iinfo(held("int64")).max):
+        return {"ids": _ranks(jnp.asarray(ids), count), "num_segments": ids.size}
+    if count is None:
         refuse_unknown_size(where, "num_segments")
-    # Its result has no row for a segment, so an id's rank among the ids serves as well.
-    ranks = jnp.searchsorted(jnp.sort(ids, axis=None), ids)
-    if ids.dtype.kind == "i":
-        with usual_promotion():
-            ranks = jnp.where(ids < 0, ids, ranks)
-    return {"ids": ranks, "num_segments": ids.size}
+    return {"num_segments": count}
+
+
+@usual_promotion()
+def _ranks(ids: Array, count: int | None) -> Array:
+    """A softmax has no row for a segment, so a good id's rank among the ids serves as well."""
+    ids = ids if ids.dtype.itemsize >= 4 else ids.astype("int32")
+    is_bad = ids < 0
+    if count is not None and count <= jnp.iinfo(ids.dtype).max:
+        is_bad |= ids >= np.array(count, ids.dtype)
+    return jnp.where(is_bad, ids, jnp.searchsorted(jnp.sort(ids, axis=None), ids).astype(ids.dtype))
 
 
 def _span(ids: Array) -> int:

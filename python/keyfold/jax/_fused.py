@@ -14,17 +14,9 @@ from .._fuse.batching import side_by_side
 from .._fuse.elementwise import conversion
 from .._fuse.gradient import Gradient, gradient_of
 from .._fuse.loop import Loop
-from . import _placement
+from . import _linear, _placement
 from ._handlers import custom_call, native_primitive
-from ._linear import (
-    Derivative,
-    gradients,
-    is_inexact,
-    is_zero,
-    known_or_zeros,
-    shape_of,
-    zero_for,
-)
+from ._linear import Derivative, is_inexact, is_zero, shape_of, zero_for
 from ._narrowing import held
 
 
@@ -95,7 +87,7 @@ class _LoopDerivative(Derivative):
         """The gradient is linear in its seeds, so its own gradient is the tangent."""
         zeros = [jnp.zeros(each.shape, each.dtype) for each in self.results]
         seeds = [_placement.varying_like(each, tangents) for each in zeros]
-        found, pull_back = jax.vjp(lambda *each: gradients(self, known, each), *seeds)
+        found, pull_back = jax.vjp(lambda *each: _linear.gradients(self, known, each), *seeds)
         given = zip(found, tangents, strict=True)
         return [*pull_back([None if each is None else tangent for each, tangent in given])]
 
@@ -125,17 +117,20 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, loop: Loop) -> An
 def _transpose(seeds: Sequence[Any], *operands: Any, loop: Loop) -> list[Array | None]:
     if all(map(is_zero, seeds)):
         return [None] * len(operands)
-    arrays, wanted = known_or_zeros(operands), tuple(map(ad.is_undefined_primal, operands))
+    arrays, wanted = _linear.known_or_zeros(operands), tuple(map(ad.is_undefined_primal, operands))
     gradient = gradient_of(loop, _step_shapes(loop, arrays), wanted)
     results = _result_types(*map(_placement.type_of, arrays), loop=loop)
     derivative = _derivative(gradient, len(arrays), results)
-    found = iter(gradients(derivative, arrays, [seeds[each] for each in derivative.positions]))
+    found = iter(
+        _linear.gradients(derivative, arrays, [seeds[each] for each in derivative.positions])
+    )
     return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
 def _vectorize(operands: Sequence[Array], axes: Sequence[int | None], *, loop: Loop) -> Any:
     size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
-    results = run(*side_by_side(loop, [*map(jnp.asarray, operands)], axes, size, jnp))
+    arrays = [*map(jnp.asarray, operands)]
+    results = run(*side_by_side(loop, arrays, axes, size, jnp.moveaxis, jnp.broadcast_to))
     return results, [0] * len(results)
 
 

@@ -13,18 +13,10 @@ from .._adapters import Array
 from .._derivatives import RULES
 from .._derivatives.arithmetic import conjugate
 from .._reductions import REDUCTIONS
-from . import _handlers
+from . import _handlers, _linear
 from ._exact import unwrapped, wrapped
 from ._handlers import Call, call_p
-from ._linear import (
-    Derivative,
-    gradients,
-    is_inexact,
-    is_zero,
-    known_or_zeros,
-    shape_of,
-    zero_for,
-)
+from ._linear import Derivative, is_inexact, is_zero, shape_of, zero_for
 from ._tools import TOOLS, usual_promotion
 
 _INDICES = ("ids", "indices", "a_rows")
@@ -101,8 +93,8 @@ def _transpose(seed: Any, *operands: Any, call: Call) -> list[Array | None]:
     names = zip(call.array_names, operands, strict=True)
     wanted = [name for name, each in names if ad.is_undefined_primal(each)]
     result = jnp.zeros(call.spec.shape, call.dtype)
-    found = gradients(
-        _derivative(call, wanted, result), [*known_or_zeros(operands), result], [seed]
+    found = _linear.gradients(
+        _derivative(call, wanted, result), [*_linear.known_or_zeros(operands), result], [seed]
     )
     return [*map(dict(zip(wanted, found, strict=True)).get, call.array_names)]
 

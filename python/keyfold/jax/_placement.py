@@ -25,7 +25,7 @@ def place_of(array: Array) -> Any:
     sharding = getattr(array, "sharding", None)
     if isinstance(sharding, jax.sharding.NamedSharding):
         return jax.sharding.NamedSharding(sharding.mesh, PartitionSpec())
-    return sharding and array.addressable_shards[0].device
+    return sharding and next(iter(sharding.device_set))
 
 
 def placed(array: Array, place: Any) -> Array:

@@ -26,7 +26,7 @@ def grouping_of(ids: Array, count: Any, invalid: str) -> ArrayGrouping:
     _check(ids, count, None, invalid)
     if count is None:
         refuse_unknown_size("Plan", "num_segments")
-    count = as_option("num_segments", count)
+    count = as_option("Plan", "num_segments", count)
     keys = call("to_keys", ids, 0, count, False, invalid, None, "Plan", "ids")
     return ArrayGrouping(count, keys)
 

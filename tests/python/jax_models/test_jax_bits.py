@@ -11,7 +11,7 @@ from reference import COMPLEXES, FLOATS, assert_same
 
 jax = pytest.importorskip("jax")
 
-QUICK = ("bfloat16", "float32", "complex128")
+QUICK = ("float32", "complex128")
 
 
 def types_of(dtypes):

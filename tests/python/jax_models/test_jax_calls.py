@@ -30,6 +30,8 @@ def test_a_call_is_native_and_a_scatter_works_in_place():
     kept = jnp.zeros((3, 2))
     assert jax.jit(kf.scatter_nd, static_argnums=3)(kept, IDS[:, None], X, "add").tolist() == SUMS
     assert not kept.any()
+    with pytest.raises(TypeError, match=r"cumsum: x cannot be read.* donated"):
+        kf.cumsum(data)
 
 
 def test_any_argument_may_be_the_only_traced_one():
@@ -65,6 +67,8 @@ def test_a_call_without_tracers_stays_an_eager_one():
         (lambda x, ids: kf.Plan.from_offsets(ids), TypeError, "make the Plan outside"),
         (lambda x, ids: kf.segment_reduce(x, ids, ids[0]), TypeError, "num_segments is traced"),
         (lambda x, ids: kf.segment_reduce(x, ids, 3, sparse=True), TypeError, "sparse=True"),
+        (lambda x, ids: kf.segment_reduce(x, ids, -1), ValueError, "num_segments is -1"),
+        (lambda x, ids: kf.Plan(ids, -1), ValueError, "Plan: num_segments is -1"),
         (lambda x, ids: kf.cumsum(x, out=X), TypeError, "cumsum: out cannot change"),
         (lambda x, ids: kf.cumsum(x, "0"), TypeError, "cumsum: axis is of type str"),
         (lambda x, ids: kf.cumsum(x, segments=ids[1:]), ValueError, "cumsum: segments has"),
@@ -122,6 +126,14 @@ def test_64_bit_results_are_never_narrowed_in_silence():
             assert wide(np.array(large))[1] == sum(large)
     with pytest.warns(UserWarning, match="JAX rounds a result of type float64"):
         assert jax.jit(lambda x: kf.segment_reduce(x, [0] * 4, 1, "mean"))(IDS).tolist() == [1.25]
+
+
+@pytest.mark.parametrize(("count", "share"), [(None, 0.5), (2**32, 0.5), (2**32 - 1, 0)])
+def test_a_softmax_takes_hashes_for_ids(count, share):
+    first = lambda x, ids: kf.segment_softmax(x, ids, count, invalid="drop")[0]  # noqa: E731
+    hashes = np.array([2**32 - 1, 5, 2**32 - 1], np.uint32)
+    found, gradient = jax.jit(jax.value_and_grad(first))(np.zeros(3, np.float32), hashes)
+    assert (found, gradient.tolist()) == (share, [share / 2, 0, -share / 2])
 
 
 def uses_of(plan, x):

@@ -207,7 +207,8 @@ class _TransformedScan(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, axes: Any, loop: Loop, *given: Tensor) -> tuple[Tensors, int]:
-        return run(*side_by_side(loop, given, axes[1:], int(info.batch_size), torch)), 0
+        size = int(info.batch_size)
+        return run(*side_by_side(loop, given, axes[1:], size, torch.movedim, Tensor.expand)), 0
 
 
 @torch.library.custom_op("keyfold::scan", mutates_args=(), tags=TAGS)
