@@ -182,6 +182,7 @@ void count_partitioned(const Ids& ids, int workers, Counter* bins) {
   while (partition.next_round({})) {
     parallel_tasks(workers, cold, [&](int, int64_t bucket) {
       partition.for_each_piece(static_cast<int>(bucket), [&](const Partition::Piece piece) {
+#pragma GCC unroll 8
         for (int64_t i = 0; i < piece.size; ++i) ++bins[piece.keys[i]];
       });
     });

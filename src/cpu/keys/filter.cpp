@@ -18,6 +18,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// Targets with fewer lanes take the plain loops.
 using EightLanes = hn::CappedTag<uint32_t, 8>;
 
+constexpr int64_t kVectorsAtOnce = 4;
+
 /// For each 8-bit mask, the indices of its set bits.
 alignas(32) constexpr auto kSetBits = [] {
   std::array<std::array<uint32_t, 8>, 256> table = {};
@@ -48,9 +50,8 @@ int64_t filter_as(const Unfiltered& from, uint32_t limit, KeyRange range, Filter
     auto positions = hn::Zero(d);
     auto largest = hn::Zero(d);
     auto all_halves = hn::Zero(d);
-#pragma GCC unroll 2
-    for (; i + 8 <= n; i += 8) {
-      const auto* halves = reinterpret_cast<const uint32_t*>(ids + i);
+    const auto load = [&](int64_t first) __attribute__((always_inline)) {
+      const auto* halves = reinterpret_cast<const uint32_t*>(ids + first);
       auto keys = hn::LoadU(d, halves);
       if constexpr (sizeof(Id) == 8) {
         const auto more = hn::LoadU(d, halves + 8);
@@ -58,19 +59,32 @@ int64_t filter_as(const Unfiltered& from, uint32_t limit, KeyRange range, Filter
         keys = hn::ConcatEven(d, more, keys);
       }
       largest = hn::Max(largest, keys);
-      std::array<uint8_t, 8> mask;
-      hn::StoreMaskBits(signed_lanes, hn::Lt(hn::BitCast(signed_lanes, hn::Add(keys, shift)), end),
-                        mask.data());
-      const auto set_bits = hn::Load(d, kSetBits[mask[0]].data());
-      const auto lanes = hn::IndicesFromVec(d, set_bits);
-      hn::StoreU(hn::TableLookupLanes(keys, lanes), d, to.keys + count);
-      if constexpr (kPositions) {
-        hn::StoreU(hn::Add(positions, set_bits), d, to.words + count);
-        positions = hn::Add(positions, hn::Set(d, 8));
-      } else {
-        hn::StoreU(hn::TableLookupLanes(hn::LoadU(d, words + i), lanes), d, to.words + count);
+      return keys;
+    };
+    // Some processors hold loads back until they know where earlier stores go, so all of a round's
+    // ids are loaded first.
+    while (i + 8 * kVectorsAtOnce <= n) {
+      hn::Vec<D> round[kVectorsAtOnce];
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < kVectorsAtOnce; ++k) round[k] = load(i + 8 * k);
+#pragma GCC unroll 4
+      for (const auto keys : round) {
+        std::array<uint8_t, 8> mask;
+        hn::StoreMaskBits(signed_lanes,
+                          hn::Lt(hn::BitCast(signed_lanes, hn::Add(keys, shift)), end),
+                          mask.data());
+        const auto set_bits = hn::Load(d, kSetBits[mask[0]].data());
+        const auto lanes = hn::IndicesFromVec(d, set_bits);
+        hn::StoreU(hn::TableLookupLanes(keys, lanes), d, to.keys + count);
+        if constexpr (kPositions) {
+          hn::StoreU(hn::Add(positions, set_bits), d, to.words + count);
+          positions = hn::Add(positions, hn::Set(d, 8));
+        } else {
+          hn::StoreU(hn::TableLookupLanes(hn::LoadU(d, words + i), lanes), d, to.words + count);
+        }
+        count += static_cast<int64_t>(hwy::PopCount(mask[0]));
+        i += 8;
       }
-      count += static_cast<int64_t>(hwy::PopCount(mask[0]));
     }
     const auto upper_halves = hn::OddEven(all_halves, hn::Zero(d));
     outside = !hn::AllTrue(

@@ -1,6 +1,7 @@
 // Grouping: a stable sort of positions by key. One parallel pass partitions them into buckets by
 // their high bits; each bucket, which fits in cache, is then finished by itself.
 #include <bit>
+#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -22,21 +23,59 @@ constexpr int kLeastEntriesPerBucketBits = 12;
 constexpr int kDigitBits = 11;
 constexpr int64_t kShortBucket = 48;
 constexpr int64_t kLongBucket = 64 << 10;
+constexpr int64_t kLeastSearchedRun = 64;
 constexpr int64_t kEntryBytesAhead = 1024;
 
 int bits_for(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
 
-/// Calls store(i, next_slot(i)) for i below n, the slots of a whole tile first. A store whose
-/// address waits for a counter makes the processor hold back later reads of all the counters, and
-/// with few or skewed keys the interleaved loop is three times as slow.
-template <class Word, class NextSlot, class Store>
-void place_by_tiles(int64_t n, NextSlot next_slot, Store store) {
+// Loops that store where a key says are unrolled, which nearly doubles their speed on AMD's cores.
+template <class Counter, class BucketOf>
+void count_each(int64_t n, Counter* counts, BucketOf bucket_of) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < n; ++i) ++counts[bucket_of(i)];
+}
+
+/// Calls store(i, cursors[bucket_of(i)]++) for i below n, the slots of a whole tile first. A store
+/// whose address waits for a cursor makes the processor hold back later reads of all the cursors,
+/// and with few or skewed keys the interleaved loop is three times as slow.
+template <class Word, class Cursor, class BucketOf, class Store>
+void place_by_tiles(int64_t n, Cursor* cursors, BucketOf bucket_of, Store store) {
   std::array<Word, kKeyTile> slots;
   for (int64_t first = 0; first < n; first += kKeyTile) {
     const int64_t size = std::min(kKeyTile, n - first);
-    for (int64_t i = 0; i < size; ++i) slots[i] = static_cast<Word>(next_slot(first + i));
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < size; ++i)
+      slots[i] = static_cast<Word>(cursors[bucket_of(first + i)]++);
+#pragma GCC unroll 8
     for (int64_t i = 0; i < size; ++i) store(first + i, slots[i]);
   }
+}
+
+/// Whether those ids all equal the one before them, as far as their bytes show at a glance.
+bool repeats_one_id(const Tensor& ids, int64_t first, int64_t n) {
+  const int64_t bytes = itemsize(ids.dtype());
+  if (first == 0 || ids.strides()[0] != bytes) return false;
+  const std::byte* tile = ids.data<std::byte>() + first * bytes;
+  return memcmp(tile - bytes, tile, n * bytes) == 0;
+}
+
+/// Writes the offsets of the keys above `previous`, up to the last of an ascending tile.
+template <class Word>
+void mark_starts(const Word* keys, int64_t first, int64_t size, Word previous, int64_t* offsets) {
+  const Word last = keys[size - 1];
+  if (last - previous <= static_cast<Word>(size / kLeastSearchedRun)) {
+    for (Word key = last; key > previous; --key) {
+      offsets[key] = first + (std::lower_bound(keys, keys + size, key) - keys);
+    }
+    return;
+  }
+  // Without branches: mark where each key first occurs, and let absent keys take the next mark.
+  int64_t next = first + size;
+  std::fill(offsets + previous + 1, offsets + last + 1, next);
+  const int64_t fresh = std::upper_bound(keys, keys + size, previous) - keys;
+#pragma GCC unroll 8
+  for (int64_t i = size - 1; i >= fresh; --i) offsets[keys[i]] = first + i;
+  for (Word key = last; key > previous; --key) offsets[key] = next = std::min(next, offsets[key]);
 }
 
 /// Finds the offsets of ids that are already in order, or returns false early.
@@ -62,23 +101,20 @@ bool offsets_if_sorted(const Ids& ids, int64_t* offsets) {
   offsets[0] = 0;
   parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
     Word previous = bounds[worker];
-    for_each_key_tile(reader, begin, end, [&](int64_t first, int64_t size, const Word* keys) {
+    std::array<Word, kKeyTile> tile;
+    const Word* keys = tile.data();
+    for (int64_t first = begin; first < end && sorted; first += kKeyTile) {
+      const int64_t size = std::min(kKeyTile, end - first);
+      if (repeats_one_id(ids.values, first, size)) continue;
+      reader.read(first, size, tile.data());
       Word falls = keys[0] < previous || keys[size - 1] > bounds[worker + 1] ? 1 : 0;
       for (int64_t i = 1; i < size; ++i) falls |= keys[i] < keys[i - 1] ? 1 : 0;
-      if (falls != 0) sorted = false;
-      if (!sorted) return false;
-      const Word last = keys[size - 1];
-      if (last == previous) return true;
-      // Without branches: mark where each key first occurs, and let absent keys take the next mark.
-      std::fill(offsets + previous + 1, offsets + last + 1, end);
-      const int64_t fresh = std::upper_bound(keys, keys + size, previous) - keys;
-      for (int64_t i = size - 1; i >= fresh; --i) offsets[keys[i]] = first + i;
-      int64_t next = end;
-      for (Word key = last; key > previous; --key)
-        offsets[key] = next = std::min(next, offsets[key]);
-      previous = last;
-      return true;
-    });
+      if (falls != 0) {
+        sorted = false;
+        return;
+      }
+      mark_starts(keys, first, size, std::exchange(previous, keys[size - 1]), offsets);
+    }
     std::fill(offsets + previous + 1, offsets + bounds[worker + 1] + 1, end);
   });
   return sorted;
@@ -176,7 +212,7 @@ class Sorter {
         const int64_t n = std::min(kKeyTile, end - first);
         Key* keys = keys_.data_as<Key>() + first;
         reader.read(first, n, keys);
-        for (int64_t i = 0, by = shift; i < n; ++i) ++counts[keys[i] >> by];
+        count_each(n, counts, [keys, shift](int64_t i) { return keys[i] >> shift; });
       }
     });
   }
@@ -185,9 +221,9 @@ class Sorter {
   void partition(Item* items, Make make) {
     parallel_ranges(workers_, size_, [&](int worker, int64_t begin, int64_t end) {
       const Key* keys = keys_.data_as<Key>() + begin;
-      Word* slots = cursors_.of(worker);
       place_by_tiles<Word>(
-          end - begin, [=, shift = shift_](int64_t i) { return slots[keys[i] >> shift]++; },
+          end - begin, cursors_.of(worker),
+          [=, shift = shift_](int64_t i) { return keys[i] >> shift; },
           [=](int64_t i, Word slot) {
             prefetch(items + slot, kLineBytes);
             items[slot] = make(static_cast<Word>(keys[i]), static_cast<Word>(begin + i));
@@ -212,15 +248,18 @@ class Sorter {
     std::fill(first, last, 0);
     Word* order = keys_.data_as<Word>();
     const Word* own_order = order + starts_[bucket];
-    for (int64_t line = 0; line < end - begin; line += 8) {
-      prefetch(begin + line, kEntryBytesAhead);
-      prefetch(own_order + line);
-      for (int64_t i = line; i < std::min(line + 8, end - begin); ++i) ++offsets[begin[i].key];
-    }
-    std::inclusive_scan(first, last, first, std::plus<>(), starts_[bucket]);
-    place_by_tiles<Word>(
-        end - begin, [=](int64_t i) { return --offsets[end[-1 - i].key]; },
-        [=](int64_t i, Word slot) { order[slot] = end[-1 - i].position; });
+    const auto fetch = [=](int64_t i) {
+      prefetch(begin + i, kEntryBytesAhead);
+      prefetch(own_order + i);
+    };
+    const auto key_at = [=](int64_t i) { return begin[i].key; };
+    for_each_by_lines(end - begin, fetch, [=](int64_t i) { ++offsets[key_at(i)]; });
+    std::exclusive_scan(first, last, first, starts_[bucket]);
+    place_by_tiles<Word>(end - begin, offsets, key_at,
+                         [=](int64_t i, Word slot) { order[slot] = begin[i].position; });
+    // Each cursor has come to the start of the next key.
+    std::shift_right(first, last, 1);
+    *first = starts_[bucket];
   }
 
   /// A bucket with more than a worker's share of the entries is placed by several.
@@ -236,16 +275,13 @@ class Sorter {
     const int64_t low = bucket << shift_;
     const Cursors<Word> cursors(helpers, std::min((bucket + 1) << shift_, dropped_ + 1) - low);
     parallel_ranges(helpers, n, [&](int helper, int64_t begin, int64_t end) {
-      Word* counts = cursors.cleared(helper);
-      for (int64_t i = begin; i < end; ++i) ++counts[entries[i].key - low];
+      count_each(end - begin, cursors.cleared(helper),
+                 [=](int64_t i) { return entries[begin + i].key - low; });
     });
     cursors.assign_slots(starts_[bucket], offsets + low);
     parallel_ranges(helpers, n, [&](int helper, int64_t begin, int64_t end) {
       place_by_tiles<Word>(
-          end - begin,
-          [=, slots = cursors.of(helper)](int64_t i) {
-            return slots[entries[begin + i].key - low]++;
-          },
+          end - begin, cursors.of(helper), [=](int64_t i) { return entries[begin + i].key - low; },
           [=, order = keys_.data_as<Word>()](int64_t i, Word slot) {
             order[slot] = entries[begin + i].position;
           });
@@ -310,11 +346,11 @@ class Sorter {
       const Word mask = (Word{1} << bits_for(varying >> low & ((Word{1} << bits) - 1))) - 1;
       varying &= ~(mask << low);
       std::fill_n(slots.begin(), mask + 1, 0);
-      for (int64_t i = 0; i < n; ++i) ++slots[from[i].key >> low & mask];
+      const auto digit_at = [=](int64_t i) { return from[i].key >> low & mask; };
+      count_each(n, slots.data(), digit_at);
       std::exclusive_scan(slots.begin(), slots.begin() + mask + 1, slots.begin(), Word{0});
-      place_by_tiles<Word>(
-          n, [=, &slots](int64_t i) { return slots[from[i].key >> low & mask]++; },
-          [=](int64_t i, Word slot) { to[slot] = from[i]; });
+      place_by_tiles<Word>(n, slots.data(), digit_at,
+                           [=](int64_t i, Word slot) { to[slot] = from[i]; });
     }
     if (from != entries) std::copy_n(from, n, entries);
   }

@@ -29,9 +29,11 @@ class KeyReader {
   /// so callers may read in any order.
   void read(int64_t first, int64_t n, Key* keys) const;
 
+  void fetch(int64_t position) const { prefetch(data_, position * stride_); }
+
   /// Starts loading the id a tile after that position. A loop over keys calls this for every
   /// eighth, so that the next read does not wait for memory.
-  void fetch_ahead(int64_t position) const { prefetch(data_, (position + kKeyTile) * stride_); }
+  void fetch_ahead(int64_t position) const { fetch(position + kKeyTile); }
 
   using Narrow = bool (*)(const void* ids, int64_t stride, int64_t n, const IdRule& rule,
                           Key* keys);

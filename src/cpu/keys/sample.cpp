@@ -9,13 +9,13 @@ KeySample::KeySample(const Ids& ids, int64_t size) : size_(size), keys_(size) {
   if (size == 0) return;
   const KeyReader<uint32_t> reader(ids);
   const int64_t step = ids.values.size() / size;
-  for (int64_t i = 0; i < size; ++i) {
-    // Off the grid, so that ids with a period are not all met in one phase.
-    reader.read(i * step + i * i * 7919 % step, 1, &keys_[i]);
-  }
+  // Off the grid, so that ids with a period are not all met in one phase.
+  const auto position = [step](int64_t i) { return i * step + i * i * 7919 % step; };
+  for (int64_t i = 0; i < size; ++i) reader.fetch(position(i));
+  for (int64_t i = 0; i < size; ++i) reader.read(position(i), 1, &keys_[i]);
   std::erase(keys_, ids.rule.limit);
   was_in_order_ = std::is_sorted(keys_.begin(), keys_.end());
-  std::sort(keys_.begin(), keys_.end());
+  if (!was_in_order_) std::sort(keys_.begin(), keys_.end());
 }
 
 bool KeySample::has_key_above(double part) const {
