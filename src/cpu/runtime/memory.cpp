@@ -13,9 +13,9 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
-// From this size malloc maps fresh pages for every request. Below it, it reuses freed ones, which
-// is faster than any page fault.
-constexpr size_t kMappedSize = size_t{32} << 20;
+// From 32 MiB, alignment included, malloc maps fresh pages for every request. Below that, it reuses
+// freed ones, which is faster than any page fault.
+constexpr size_t kMappedSize = (size_t{32} << 20) - kHugePage;
 constexpr size_t kAdvisedSize = 2 * kHugePage;
 constexpr size_t kSmallPage = 4096;
 constexpr size_t kCountedSize = size_t{1} << 20;
