@@ -90,6 +90,7 @@ inline constexpr int kLeastBuckets = 32;
 // Panels. Copying a row costs a few reads of it, and each panel wakes the workers twice.
 
 inline constexpr int64_t kPanelBytes = 128;
+inline constexpr int64_t kNarrowPanelBytes = 64;
 inline constexpr int64_t kLeastUsesOfPanelRow = 16;
 inline constexpr double kPanelInL3 = 0.5;
 inline constexpr int64_t kPanelIdsPerWorker = 8 << 10;

@@ -110,9 +110,27 @@ TEST(ChooseFold, PanelsNeedRowsThatAreUsedOftenAndFitTheCache) {
     return choice_for(kGraph, problem, {.threads = 16, .l3_bytes = l3_bytes});
   };
   EXPECT_EQ(choice(20000, 32 * kMi), "panels");
-  EXPECT_EQ(choice(20000, 2 * kMi), "grouped");
+  EXPECT_EQ(choice(20000, kMi), "grouped");
   EXPECT_EQ(choice(kMi, 512 * kMi), "grouped");
   EXPECT_EQ(choice(100, 32 * kMi), "grouped");
+}
+
+TEST(ChooseFold, PanelsNarrowToFitTheCache) {
+  FoldProblem problem = problem_of(kGraph);
+  problem.panel_rows = 100000;
+  EXPECT_EQ(choose_fold(problem, {}, {.l3_bytes = 32 * kMi}).panel_bytes, 128);
+  EXPECT_EQ(choose_fold(problem, {}, {.l3_bytes = 8 * kMi}).panel_bytes, 64);
+}
+
+TEST(ChooseFold, OnlyALongInputBypassesTheCacheThatALargeTableNeeds) {
+  const auto bypasses = [](int64_t ids, int64_t keys, bool can_bypass_l3) {
+    const Machine machine = {.l3_bytes = 8 * kMi, .can_bypass_l3 = can_bypass_l3};
+    return choose_fold(problem_of({.ids = ids, .width = 1, .keys = keys}), {}, machine).bypasses_l3;
+  };
+  EXPECT_TRUE(bypasses(16 * kMi, kMi, true));
+  EXPECT_FALSE(bypasses(16 * kMi, kMi, false));
+  EXPECT_FALSE(bypasses(16 * kMi, kKi, true));
+  EXPECT_FALSE(bypasses(kMi, kMi, true));
 }
 
 TEST(ChooseFold, ManyVectorsOfIndicesTakeTheElementLoopUntilItDeclines) {

@@ -62,11 +62,18 @@ bool suits_renumbering(const FoldProblem& problem) {
   return can_run(Strategy::Renumbered, problem, {}) && may_renumber(problem.ids, problem.keys);
 }
 
+/// Each panel is a pass over the ids, so they are narrow only if wider ones would crowd the cache.
+FoldChoice with_panels(const FoldProblem& problem, const Machine& machine) {
+  const int64_t usual = problem.panel_rows * std::min(problem.row_bytes, kPanelBytes);
+  const bool fits = usual <= part_of(machine.l3_bytes, kPanelInL3);
+  return {.strategy = Strategy::Panels, .panel_bytes = fits ? kPanelBytes : kNarrowPanelBytes};
+}
+
 bool suits_panels(const FoldProblem& problem, const Machine& machine) {
   const int64_t rows = problem.panel_rows;
   return can_run(Strategy::Panels, problem, {}) && problem.ids / kLeastUsesOfPanelRow >= rows &&
          rows * problem.row_bytes > machine.l2_bytes &&
-         rows * std::min(problem.row_bytes, kPanelBytes) <= part_of(machine.l3_bytes, kPanelInL3) &&
+         rows * kNarrowPanelBytes <= machine.l3_bytes &&
          problem.ids >= machine.threads * kPanelIdsPerWorker;
 }
 
@@ -86,10 +93,15 @@ int table_workers(const FoldProblem& problem, const Machine& machine) {
 FoldChoice with_table(Strategy strategy, int workers, const FoldProblem& problem,
                       const Machine& machine) {
   const int64_t cell_bytes = problem.row_bytes + int64_t{sizeof(CellState)};
-  const bool is_large = problem.keys * cell_bytes > part_of(machine.l2_bytes, kLargeTableInL2);
+  const int64_t table_bytes = problem.keys * cell_bytes;
+  const bool is_large =
+      table_bytes > part_of(machine.l2_bytes, kLargeTableInL2) && strategy != Strategy::Windows;
+  const bool crowds_l3 =
+      table_bytes > machine.l2_bytes && problem.ids * problem.row_bytes > machine.l3_bytes;
   return {.strategy = strategy,
           .workers = strategy == Strategy::Serial ? 1 : workers,
-          .prefetches_cells = is_large && strategy != Strategy::Windows,
+          .prefetches_cells = is_large,
+          .bypasses_l3 = machine.can_bypass_l3 && is_large && crowds_l3,
           .window_keys = ceil_div(part_of(machine.l2_bytes, kWindowInL2), cell_bytes),
           .most_deferred = problem.ids};
 }
@@ -178,7 +190,7 @@ FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample,
   if (suits_renumbering(problem) && sample.has_few_keys()) return {Strategy::Renumbered};
   if (suits_plain_loop(problem)) return {Strategy::PlainLoop};
   if (suits_slices(problem, machine) && !sample.was_in_order()) return {Strategy::Slices};
-  if (suits_panels(problem, machine)) return {Strategy::Panels};
+  if (suits_panels(problem, machine)) return with_panels(problem, machine);
   if (!suits_table(problem, machine)) return {Strategy::Grouped};
   const int workers = table_workers(problem, machine);
   if (sample.was_in_order()) {
@@ -189,7 +201,7 @@ FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample,
       return with_table(Strategy::Windows, workers, problem, machine);
     }
   }
-  if (problem.matches) return {Strategy::Matches, workers};
+  if (problem.matches) return {.strategy = Strategy::Matches, .workers = workers};
   const int64_t spare_bytes = (problem.row_bytes - kWidestJoinedBytes) * problem.keys;
   if (!problem.folds_in_place && spare_bytes > kSpareTableBytesPerId * (problem.ids + kKeyTile)) {
     return {Strategy::Grouped};
@@ -205,6 +217,7 @@ FoldChoice choose_fold(const FoldProblem& problem, const KeySample& sample,
 std::optional<FoldChoice> insist_on(Strategy strategy, const FoldProblem& problem,
                                     const KeySample& sample, const Machine& machine) {
   if (!can_run(strategy, problem, sample)) return std::nullopt;
+  if (strategy == Strategy::Panels) return with_panels(problem, machine);
   return with_table(strategy, machine.threads, problem, machine);
 }
 

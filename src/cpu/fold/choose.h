@@ -58,9 +58,11 @@ struct FoldProblem {
 
 struct FoldChoice {
   Strategy strategy = Strategy::Grouped;
+  int64_t panel_bytes = 0;
   // The rest is for strategies with a table.
   int workers = 1;
   bool prefetches_cells = false;
+  bool bypasses_l3 = false;  ///< The input is kept out of that cache, which the table needs.
   int64_t window_keys = 0;
   int64_t most_deferred = 0;
 };

@@ -106,7 +106,9 @@ class FoldRunner {
   bool attempt(const FoldChoice& choice) {
     switch (choice.strategy) {
       case Strategy::Grouped: by_groups(fold_grouped); break;
-      case Strategy::Panels: by_groups(fold_panels); break;
+      case Strategy::Panels:
+        by_groups([&](const auto&... arguments) { fold_panels(arguments..., choice.panel_bytes); });
+        break;
       case Strategy::Serial: fold_serially(table_fold(choice)); break;
       case Strategy::Windows:
         return try_windows(table_fold(choice), sample_.keys(), choice.window_keys);
@@ -162,7 +164,8 @@ class FoldRunner {
     return true;
   }
 
-  void by_groups(void (*run)(const Fold&, const Groups&, bool)) {
+  template <class Run>
+  void by_groups(Run run) {
     const bool absent_keys_are_done = prepare_for(problem_.ids);
     if (groups_ != nullptr) return run(fold_, *groups_, absent_keys_are_done);
     run(fold_, group(ids(), GroupLayout::Any), absent_keys_are_done);
@@ -184,7 +187,8 @@ class FoldRunner {
   }
 
   TableFold table_fold(const FoldChoice& choice) {
-    return {fold_, ids(), kernel(choice.prefetches_cells), choice.workers, out_is_zero_};
+    return {fold_,          ids(),        kernel(choice.prefetches_cells),
+            choice.workers, out_is_zero_, choice.bypasses_l3};
   }
 
   const Fold& fold_;

@@ -4,6 +4,8 @@
 #define HWY_TARGET_INCLUDE "cpu/fold/grouped_rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include <span>
+
 #include "cpu/rows/combine-inl.h"
 #include "cpu/rows/half-inl.h"
 #include "cpu/runtime/isa.h"
@@ -17,6 +19,8 @@ constexpr int kPanelVectors = 8;
 // Rows wider than a panel are taken this many at a time, so that each is read front to back.
 constexpr int32_t kRowsPerSweep = 8;
 constexpr int64_t kBytesAhead = 8192;
+// In a stream, running ahead of the processor's own prefetcher slows it down.
+constexpr int64_t kBytesAheadInTurn = 768;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kRunsAtOnce = 8;
 constexpr int64_t kStreamBytesAhead = 2048;
@@ -100,18 +104,24 @@ void scalars(const RowBatch& batch) {
     const T value = convert<T>(*reinterpret_cast<const In*>(base + offset));
     return kWeighted ? weights[i] * value : value;
   };
-  if (batch.is_contiguous(sizeof(In))) {
+  const bool is_contiguous = batch.is_contiguous(sizeof(In));
+  if (is_contiguous) {
     for (int64_t i = 0; i < n; ++i) terms[i] = term(i, i * int64_t{sizeof(In)});
   } else {
-    const auto fetch = [=](int64_t i) {
-      prefetch(rows + i, kStreamBytesAhead);
-      if (kWeighted) prefetch(weights + i, kStreamBytesAhead);
-    };
-    for_each_by_lines(n, fetch, [&](int64_t i) { terms[i] = term(i, rows[i] * stride); });
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < n; ++i) terms[i] = term(i, rows[i] * stride);
   }
   std::fill_n(&terms[n], kBlock, 0);
   for (int64_t r = 0; r < batch.run_count; r += kRunsAtOnce) {
-    fold_side_by_side<R>(terms.data(), batch.runs + r, std::min(kRunsAtOnce, batch.run_count - r));
+    const std::span runs(batch.runs + r, std::min(kRunsAtOnce, batch.run_count - r));
+    // Memory is idle while the terms are folded, so the next batch's share is fetched now.
+    const auto fetch_next = [&](const void* array, int64_t item_bytes) {
+      prefetch_lines(array, (n + runs.front().begin) * item_bytes,
+                     (n + runs.back().end) * item_bytes);
+    };
+    if (!is_contiguous) fetch_next(rows, sizeof(uint32_t));
+    if (kWeighted) fetch_next(weights, sizeof(T));
+    fold_side_by_side<R>(terms.data(), runs.data(), std::ssize(runs));
   }
 }
 #endif
@@ -120,48 +130,60 @@ template <class R, class In, bool kWeighted>
 struct Kernel {
   using T = typename R::Value;
 
+  /// Plain sums of floats are common enough to be worth more variants of the loop.
+  static constexpr bool kIsPooling = R::kKind == Combine::Sum && R::kOrdered && !kWeighted;
+
   /// Folds columns [column, column + width) of a run. Half of the vectors start at the left edge
   /// and half end at the right one, so that any width from half the panel up needs no mask.
-  template <int kVectors, class D>
+  template <int kVectors, bool kInTurn = false, class D>
   static HWY_INLINE void panel(D d, const RowBatch& batch, const Run& run, int64_t head,
                                int64_t column, int64_t width, int64_t ahead) {
     constexpr int64_t kLanes = hn::MaxLanes(D());
     const int64_t gap = width - kVectors * kLanes;
     const auto at = [gap](int k) { return k * kLanes + (2 * k >= kVectors ? gap : 0); };
+    // Two neighbouring vectors of bfloat16 hold the even and the odd columns of one load.
+    constexpr int kStep = kVectors >= 4 && kLanes > 1 && std::is_same_v<In, BFloat16> ? 2 : 1;
     hn::Vec<D> sums[kVectors];
 #pragma GCC unroll 8
-    for (int k = 0; k < kVectors; ++k) {
-      sums[k] = run.from != nullptr ? hn::LoadU(d, static_cast<const T*>(run.from) + column + at(k))
-                                    : hn::Set(d, R::identity());
+    for (int k = 0; k < kVectors; ++k) sums[k] = hn::Set(d, R::identity());
+    if (run.from != nullptr) {
+#pragma GCC unroll 8
+      for (int k = 0; k < kVectors; k += kStep) {
+        load_dealt<kStep>(d, static_cast<const T*>(run.from) + column + at(k), &sums[k]);
+      }
     }
     const std::byte* base = batch.base + column * sizeof(In);
-    const uint32_t* rows = batch.rows;
+    const auto offset_of = [&](int64_t i) { return (kInTurn ? i : batch.rows[i]) * batch.stride; };
     for (int64_t i = run.begin; i < run.end; ++i) {
-      const int64_t next = rows[i + ahead] * batch.stride;
+      const int64_t next = offset_of(i + ahead);
 #pragma GCC unroll 8
       for (int64_t line = 0; line < kVectors * kLanes * int64_t{sizeof(In)}; line += kLineBytes) {
         prefetch(base, next + line);
       }
-      if (kVectors * kLanes > 1) prefetch(base, next + width * sizeof(In) - 1);
-      const auto* row = reinterpret_cast<const In*>(base + rows[i] * batch.stride);
+      if (kVectors * kLanes > 1 && !kInTurn) prefetch(base, next + width * sizeof(In) - 1);
+      const auto* row = reinterpret_cast<const In*>(base + offset_of(i));
 #pragma GCC unroll 8
-      for (int k = 0; k < kVectors; ++k) {
-        auto value = load_widened(d, row + at(k));
-        if constexpr (kWeighted) {
-          const T weight = static_cast<const T*>(batch.weights)[i * batch.heads + head];
-          value = hn::Mul(hn::Set(d, weight), value);
+      for (int k = 0; k < kVectors; k += kStep) {
+        hn::Vec<D> values[kStep];
+        load_dealt<kStep>(d, row + at(k), values);
+#pragma GCC unroll 2
+        for (int j = 0; j < kStep; ++j) {
+          if constexpr (kWeighted) {
+            const T weight = static_cast<const T*>(batch.weights)[i * batch.heads + head];
+            values[j] = hn::Mul(hn::Set(d, weight), values[j]);
+          }
+          sums[k + j] = vector_apply<R>(sums[k + j], values[j]);
         }
-        sums[k] = vector_apply<R>(sums[k], value);
       }
     }
     T* to = static_cast<T*>(run.to) + column;
 #pragma GCC unroll 8
-    for (int k = 0; k < kVectors; ++k) hn::StoreU(sums[k], d, to + at(k));
+    for (int k = 0; k < kVectors; k += kStep) store_dealt<kStep>(d, &sums[k], to + at(k));
   }
 
-  static int64_t rows_ahead(const RowBatch& batch) {
+  static int64_t rows_ahead(const RowBatch& batch, int64_t bytes = kBytesAhead) {
     const auto row_bytes = static_cast<int64_t>(batch.heads * batch.depth * sizeof(In));
-    return std::clamp<int64_t>(kBytesAhead / row_bytes, kRowsPerSweep / 2, kMostRowsAhead);
+    return std::clamp<int64_t>(bytes / row_bytes, kRowsPerSweep / 2, kMostRowsAhead);
   }
 
   template <int kVectors, size_t kLanes, bool kOneHead = true>
@@ -171,12 +193,21 @@ struct Kernel {
     }
     RowBatch batch = given;
     if constexpr (kOneHead) batch.heads = 1;
-    // The processor's own prefetcher keeps more lines in flight than instructions can.
-    const int64_t ahead =
-        kVectors == kPanelVectors && batch.is_contiguous(sizeof(In)) ? 0 : rows_ahead(batch);
+    const hn::CappedTag<T, kLanes> d;
+    const bool in_turn = batch.is_contiguous(sizeof(In));
+    if constexpr (kIsPooling && kVectors * kLanes > 1) {
+      if (in_turn) {
+        const int64_t ahead = kBytesAheadInTurn / batch.stride;
+        for (const Run run : std::span(batch.runs, batch.run_count)) {
+          panel<kVectors, true>(d, batch, run, 0, 0, batch.depth, ahead);
+        }
+        return;
+      }
+    }
+    const int64_t ahead = rows_ahead(batch, in_turn ? kBytesAheadInTurn : kBytesAhead);
     for (int64_t r = 0; r < batch.run_count; ++r) {
       const Run run = batch.runs[r];
-      if constexpr (kVectors <= 2) {
+      if (kVectors <= 2 && !in_turn) {
         // Short rows go by so fast that the processor's prefetcher falls behind on these.
         for (const int64_t i : {run.begin, (run.begin + run.end) / 2}) {
           prefetch(batch.rows + i, kStreamBytesAhead);
@@ -184,8 +215,7 @@ struct Kernel {
         }
       }
       for (int64_t head = 0; head < batch.heads; ++head) {
-        panel<kVectors>(hn::CappedTag<T, kLanes>(), batch, run, head, head * batch.depth,
-                        batch.depth, ahead);
+        panel<kVectors>(d, batch, run, head, head * batch.depth, batch.depth, ahead);
       }
     }
   }
@@ -195,9 +225,10 @@ struct Kernel {
     const hn::ScalableTag<T> d;
     constexpr int64_t kFull = kPanelVectors * hn::MaxLanes(d);
     const int64_t ahead = rows_ahead(batch);
-    // Several rows of one page, read side by side, defeat the hardware prefetcher.
-    const bool share_pages =
-        batch.is_contiguous(sizeof(In)) && batch.depth * int64_t{sizeof(In)} < kPageBytes;
+    // Several rows of one page, read side by side, defeat the hardware prefetcher. For 16-bit rows
+    // that costs less than storing the sums after each.
+    const bool share_pages = batch.is_contiguous(sizeof(In)) &&
+                             batch.depth * int64_t{sizeof(In)} < kPageBytes && !kIsHalf<In>;
     const int32_t rows = share_pages ? 1 : kRowsPerSweep;
     for (int64_t r = 0; r < batch.run_count; ++r) {
       const int32_t end = batch.runs[r].end;
@@ -235,6 +266,9 @@ struct Kernel {
     }
 #endif
     if (depth <= 2 * kLanes) return few_vectors<kLanes>(depth);
+    if constexpr (kIsPooling && !kIsHalf<In>) {
+      if (depth <= 3 * kLanes) return narrow<3, kLanes>;
+    }
     if (depth <= 4 * kLanes) return narrow<4, kLanes>;
     return depth <= kPanelVectors * kLanes ? narrow<kPanelVectors, kLanes> : wide;
   }

@@ -22,14 +22,14 @@ bool can_fold_panels(const Fold& fold) {
          (row_bytes > tuning::kPanelBytes || !is_aligned);
 }
 
-void fold_panels(const Fold& fold, const Groups& groups, bool skips_absent) {
+void fold_panels(const Fold& fold, const Groups& groups, bool skips_absent, int64_t panel_bytes) {
   auto [part, in_order] = arrange_product(fold, groups);
   if (groups.keys.has_storage() && !skips_absent) write_absent_keys(fold);
 
   const int64_t length = fold.values.shape()[1];
   const int64_t width = fold.values.shape()[2];
   const int64_t item_bytes = itemsize(fold.values.dtype());
-  const int64_t step = tuning::kPanelBytes / item_bytes;
+  const int64_t step = panel_bytes / item_bytes;
   const Tensor buffer = allocate_scratch({1, length, step}, fold.values.dtype());
   for (int64_t first = 0; first < width; first += step) {
     const int64_t columns = std::min(step, width - first);

@@ -10,6 +10,6 @@ namespace keyfold::cpu {
 bool can_fold_panels(const Fold& fold);
 
 /// `skips_absent` is as in fold_grouped.
-void fold_panels(const Fold& fold, const Groups& groups, bool skips_absent);
+void fold_panels(const Fold& fold, const Groups& groups, bool skips_absent, int64_t panel_bytes);
 
 }  // namespace keyfold::cpu

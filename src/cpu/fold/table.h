@@ -35,6 +35,7 @@ struct TableFold {
   CellKernel kernel;
   int workers;
   bool out_is_zero;
+  bool bypasses_l3 = false;  ///< As in FoldChoice.
 };
 
 /// Cells for the keys below the fold's limit. The key `limit` stands for the dropped values.

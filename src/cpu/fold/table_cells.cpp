@@ -69,9 +69,10 @@ class Fetcher {
       : data_(upcoming.data),
         step_(ceil_div(upcoming.bytes, std::max<int64_t>(rounds * kLines, 1))) {}
 
-  HWY_INLINE void advance() {
+  HWY_INLINE void advance(bool bypasses_l3) {
 #pragma GCC unroll 4
-    for (int line = 0; line < kLines; ++line, offset_ += step_) prefetch(data_, offset_);
+    for (int line = 0; line < kLines; ++line, offset_ += step_)
+      prefetch_once(bypasses_l3, data_, offset_);
   }
 
  private:
@@ -82,7 +83,7 @@ class Fetcher {
 
 /// Calls try_take(i) for the batch's values from `first` on. Where it finds a full cell, the
 /// handler is called, outside the inner loop so that the call costs that loop no registers.
-template <int kValueLines, bool kUnrolled, class TryTake>
+template <int kValueLines, bool kLargeTable, bool kUnrolled = true, class TryTake>
 HWY_INLINE void take_all(const CellBatch& batch, int64_t first, TryTake try_take) {
   const int64_t count = batch.count;
   Fetcher<2> ids(batch.upcoming_ids, (count - first) / kRound);
@@ -100,8 +101,9 @@ HWY_INLINE void take_all(const CellBatch& batch, int64_t first, TryTake try_take
           if (HWY_UNLIKELY(!try_take(each))) return each;
         }
       }
-      ids.advance();
-      values.advance();
+      const bool bypasses_l3 = kLargeTable && batch.bypasses_l3;
+      ids.advance(bypasses_l3);
+      values.advance(bypasses_l3);
     }
     while (i < count && try_take(i)) ++i;
     return i;
@@ -146,27 +148,28 @@ void consume_joined(const CellBatch& batch) {
       take(first);
     }
     if (8 * beaten > 7 * first) {
-      return take_all<kValueLines, true>(batch, first, [&](int64_t i) KEYFOLD_INLINED {
+      return take_all<kValueLines, kLargeTable>(batch, first, [&](int64_t i) KEYFOLD_INLINED {
         fetch(i + kCellsAhead);
         if (HWY_UNLIKELY(!is_beaten(i))) try_combine<R>(table[keys[i]], values + i);
         return true;
       });
     }
   }
-  take_all<kValueLines, true>(batch, first, take);
+  take_all<kValueLines, kLargeTable>(batch, first, take);
 }
 
-/// Combines a row in pieces of kPieceBytes: from the left, and a last one that ends at the right
-/// edge. That one may overlap, so it is computed first. Only a kLong row has more than two.
-template <class R, int kPieceBytes, bool kLong, class T>
+/// Combines a row in a piece from the left and one that ends at the right edge. That one may
+/// overlap, so it is computed first. A kLong row has more pieces between them.
+template <class R, int kLeftBytes, int kRightBytes, bool kLong, class T>
 HWY_INLINE void combine_row(T* sums, const T* row, int64_t width) {
-  constexpr int kPiece = kPieceBytes / sizeof(T);
-  const hn::CappedTag<T, kPiece> d;
+  constexpr int kPiece = kLeftBytes / sizeof(T);
+  constexpr int kRight = kRightBytes / sizeof(T);
+  const hn::CappedTag<T, kRight> d;
   constexpr int kLanes = hn::MaxLanes(decltype(d)());
-  const int64_t last = width - kPiece;
-  hn::Vec<decltype(d)> right[kPiece / kLanes];
+  const int64_t last = width - kRight;
+  hn::Vec<decltype(d)> right[kRight / kLanes];
 #pragma GCC unroll 4
-  for (int k = 0; k < kPiece / kLanes; ++k) {
+  for (int k = 0; k < kRight / kLanes; ++k) {
     right[k] = vector_apply<R>(hn::LoadU(d, sums + last + k * kLanes),
                                hn::LoadU(d, row + last + k * kLanes));
   }
@@ -175,10 +178,10 @@ HWY_INLINE void combine_row(T* sums, const T* row, int64_t width) {
     combine_lanes<R, kPiece>(sums + column, row + column);
   }
 #pragma GCC unroll 4
-  for (int k = 0; k < kPiece / kLanes; ++k) hn::StoreU(right[k], d, sums + last + k * kLanes);
+  for (int k = 0; k < kRight / kLanes; ++k) hn::StoreU(right[k], d, sums + last + k * kLanes);
 }
 
-template <class R, int kPieceBytes, bool kLong, bool kPicked, bool kLargeTable>
+template <class R, int kLeftBytes, int kRightBytes, bool kLong, bool kPicked, bool kLargeTable>
 void consume_apart(const CellBatch& batch) {
   using T = typename R::Value;
   auto* const table = reinterpret_cast<T*>(batch.table);
@@ -196,7 +199,7 @@ void consume_apart(const CellBatch& batch) {
   };
   const auto fetch_row = [&](const T* row) KEYFOLD_INLINED {
     prefetch(row);
-    if constexpr (kPieceBytes == kLineBytes) prefetch(row, kLineBytes);
+    if constexpr (kRightBytes == kLineBytes) prefetch(row, kLineBytes);
     for (int64_t line = 2 * kLineBytes; kLong && line < bytes; line += kLineBytes) {
       prefetch(row, line);
     }
@@ -211,14 +214,16 @@ void consume_apart(const CellBatch& batch) {
   };
   for (int64_t i = 0; i < ahead; ++i) fetch(i);
   // The processor fetches long rows in order better by itself.
-  constexpr int kValueLines = kPicked || kPieceBytes == kLineBytes ? 0 : kPieceBytes / 4;
-  take_all<kValueLines, false>(batch, 0, [&](int64_t i) KEYFOLD_INLINED {
+  constexpr int kValueLines = kPicked || kLeftBytes == kLineBytes ? 0 : kLeftBytes / 4;
+  // Unrolled, the loop is up to twice as fast. For every reduction, it would take long to build.
+  constexpr bool kUnrolled = !kLong && R::kKind == Combine::Sum;
+  take_all<kValueLines, kLargeTable, kUnrolled>(batch, 0, [&](int64_t i) KEYFOLD_INLINED {
     fetch(i + ahead);
     const uint32_t key = keys[i];
     if (HWY_UNLIKELY((states[key] & kBlockIsFull) != 0)) return false;
     ++states[key];
-    combine_row<R, kPieceBytes, kLong>(row_of(key), values + (kPicked ? picks[i] : i) * width,
-                                       width);
+    combine_row<R, kLeftBytes, kRightBytes, kLong>(
+        row_of(key), values + (kPicked ? picks[i] : i) * width, width);
     return true;
   });
 }
@@ -238,10 +243,10 @@ CellKernel joined_kernel() {
           .identity = Element::of(R::identity())};
 }
 
-template <class R, int kPieceBytes, bool kLong, bool kLargeTable>
+template <class R, int kLeftBytes, int kRightBytes, bool kLong, bool kLargeTable>
 CellKernel apart_kernel(int64_t width) {
-  return {.run = consume_apart<R, kPieceBytes, kLong, false, kLargeTable>,
-          .run_picked = consume_apart<R, kPieceBytes, kLong, true, true>,
+  return {.run = consume_apart<R, kLeftBytes, kRightBytes, kLong, false, kLargeTable>,
+          .run_picked = consume_apart<R, kLeftBytes, kRightBytes, kLong, true, true>,
           .joined = false,
           .large_table = kLargeTable,
           .lanes = width,
@@ -258,10 +263,13 @@ CellKernel kernel_for(int64_t width) {
   if (bytes <= kWidestJoinedBytes) {
     return joined_kernel<R, kWidestJoinedBytes / kItemBytes, kLargeTable>();
   }
-  if (bytes <= 32) return apart_kernel<R, 16, false, kLargeTable>(width);
-  if (bytes <= 64) return apart_kernel<R, 32, false, kLargeTable>(width);
-  if (bytes <= 128) return apart_kernel<R, 64, false, kLargeTable>(width);
-  return apart_kernel<R, 64, true, kLargeTable>(width);
+  if (bytes <= 32) return apart_kernel<R, 16, 16, false, kLargeTable>(width);
+  if (bytes <= 64) return apart_kernel<R, 32, 32, false, kLargeTable>(width);
+  if constexpr (R::kKind == Combine::Sum) {
+    if (bytes <= 80) return apart_kernel<R, 64, 16, false, kLargeTable>(width);
+  }
+  if (bytes <= 128) return apart_kernel<R, 64, 64, false, kLargeTable>(width);
+  return apart_kernel<R, 64, 64, true, kLargeTable>(width);
 }
 
 /// The common reductions of floats are worth code for rows, on each instruction set.

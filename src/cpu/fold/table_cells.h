@@ -60,6 +60,7 @@ struct CellBatch {
   FullCellHandler* handler;
   Upcoming upcoming_ids;
   Upcoming upcoming_values;
+  bool bypasses_l3;  ///< In fetching those.
 };
 
 struct CellKernel {

@@ -32,15 +32,17 @@ Feeder::Feeder(const TableFold& job, CellTable& table)
       kernel_(job.kernel),
       table_(table),
       reader_(job.ids),
-      terms_(job.fold, job.kernel.lanes),
+      terms_(job.fold, job.kernel.lanes, job.bypasses_l3),
       values_(job.fold.values),
-      length_(job.ids.values.size()) {}
+      length_(job.ids.values.size()),
+      bypasses_l3_(job.bypasses_l3) {}
 
 CellBatch Feeder::batch_before(int64_t first, int64_t n) {
   CellBatch batch = table_.batch(this);
   // Fetching nothing still needs an address: one that is not mapped is slow.
   batch.upcoming_ids = batch.upcoming_values = {reinterpret_cast<const std::byte*>(this), 0};
   if (first + n > length_) return batch;
+  batch.bypasses_l3 = bypasses_l3_;
   aim(batch.upcoming_ids, ids_.values.data<std::byte>(), ids_.values.strides()[0], first, n);
   if (fold_.rows.has_storage()) return batch;
   aim(batch.upcoming_values, values_.data, values_.row_stride, first, n);

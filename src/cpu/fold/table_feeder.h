@@ -64,6 +64,7 @@ class alignas(128) Feeder final : public FullCellHandler {
   TermReader terms_;
   Rows values_;
   int64_t length_;
+  bool bypasses_l3_;
   int64_t tile_position_ = 0;
   KeyedRows log_;
   std::vector<uint16_t> to_defer_;

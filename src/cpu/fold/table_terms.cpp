@@ -8,12 +8,13 @@ bool takes_plain_values(const Fold& fold) {
   return !fold.rows.has_storage() && !fold.weights.has_storage() && fold.term == Term::Value;
 }
 
-TermReader::TermReader(const Fold& fold, int64_t lanes)
+TermReader::TermReader(const Fold& fold, int64_t lanes, bool bypasses_l3)
     : fold_(fold),
       values_(fold.values),
       width_(fold.values.shape()[2]),
       limit_(fold.out.shape()[1]),
       reads_past_rows_(lanes > width_),
+      bypasses_l3_(bypasses_l3),
       packed_(packed_rows(nullptr, fold.accumulator, itemsize(fold.accumulator),
                           width_ * itemsize(fold.accumulator))),
       most_copied_(std::min(kKeyTile, TermTile::kBytes / (width_ * std::max(values_.item_bytes,
@@ -61,7 +62,7 @@ const std::byte* TermReader::pick(int64_t first, const uint32_t* picks, int64_t 
   const std::byte* next_tile = weights_.at(0, first);
   for (int64_t i = 0; i < n; ++i) {
     tile.offsets[i] = picks[i] * stride;
-    prefetch(next_tile, tile.offsets[i] + kKeyTile * stride);
+    prefetch_once(bypasses_l3_, next_tile, tile.offsets[i] + kKeyTile * stride);
   }
   pack_rows(weights_, weights_.at(0, first), tile.offsets.data(), n, fold_.weights.shape()[1],
             tile.operands.data());
@@ -81,12 +82,12 @@ const std::byte* TermReader::pick_rows(const Rows& source, const uint32_t* picks
 template <class Position, class F>
 void TermReader::for_each_row(Position position, int64_t n, const uint32_t* keys, F f) const {
   const Tensor& rows = fold_.rows;
-  visit_integer(rows.dtype(), [=, &rows, limit = limit_]<class Id>() {
+  visit_integer(rows.dtype(), [=, &rows, limit = limit_, bypasses = bypasses_l3_]<class Id>() {
     const Id* ids = rows.data_as<Id>();
     const int64_t step = rows.strides()[0] / int64_t{sizeof(Id)};
     for (int64_t i = 0; i < n; ++i) {
       const Id* id = ids + position(i) * step;
-      prefetch(id, kKeyTile * step * int64_t{sizeof(Id)});
+      prefetch_once(bypasses, id, kKeyTile * step * int64_t{sizeof(Id)});
       // The row of a dropped position may be anything.
       const Id row = keys[i] == limit ? Id{0} : *id;
       f(i, static_cast<int64_t>(row));
@@ -114,11 +115,12 @@ const std::byte* TermReader::multiply_scalars(Position position, int64_t n, cons
   visit_real(packed_.dtype, [&]<class T>() {
     const T* weights = fold_.weights.data_as<T>();
     T* terms = reinterpret_cast<T*>(tile.terms.data());
-    for_each_row(position, n, keys, [=, values = values_](int64_t i, int64_t row) {
-      const T* weight = weights + position(i);
-      prefetch(weight, kKeyTile * int64_t{sizeof(T)});
-      terms[i] = *weight * *reinterpret_cast<const T*>(values.at(0, row));
-    });
+    for_each_row(position, n, keys,
+                 [=, values = values_, bypasses = bypasses_l3_](int64_t i, int64_t row) {
+                   const T* weight = weights + position(i);
+                   prefetch_once(bypasses, weight, kKeyTile * int64_t{sizeof(T)});
+                   terms[i] = *weight * *reinterpret_cast<const T*>(values.at(0, row));
+                 });
   });
   return tile.terms.data();
 }

@@ -27,7 +27,7 @@ bool takes_plain_values(const Fold& fold);
 class TermReader {
  public:
   /// Each row may be read for `lanes` accumulators, which can be more than its width.
-  TermReader(const Fold& fold, int64_t lanes);
+  TermReader(const Fold& fold, int64_t lanes, bool bypasses_l3 = false);
 
   int64_t row_bytes() const { return packed_.row_stride; }
   bool is_packed(const Rows& source) const;
@@ -62,6 +62,7 @@ class TermReader {
   int64_t width_;
   int64_t limit_;
   bool reads_past_rows_;
+  bool bypasses_l3_;
   Rows packed_;   ///< How kernels expect their values; it has no data.
   Rows weights_;  ///< A row for each position, or no data.
   int64_t most_copied_;

@@ -13,10 +13,6 @@ constexpr int kRankBits = 16;  // An entry's rank in its bucket shares a word wi
 constexpr int64_t kMostBytesFetched = 1024;
 constexpr int64_t kBytesAhead = 4096;
 
-void fetch(const void* data, int64_t bytes) {
-  for (int64_t line = 0; line < bytes; line += kLineBytes) prefetch(data, line);
-}
-
 /// Rows of kLeast to 2 * kLeast bytes move as two pieces that may overlap.
 template <int64_t kLeast, bool kExact>
 void place_short(const std::byte* rows, int64_t stride, int64_t given_bytes, const uint32_t* slots,
@@ -102,8 +98,9 @@ void Partition::fetch_after(int64_t chunk, int bucket) const {
   if (chunk + 2 >= chunks_) return;
   prefetch(starts(chunk) + bucket, 6 * starts_stride_ * int64_t{sizeof(uint32_t)});
   const Piece later = piece(chunk + 2, bucket);
-  fetch(later.keys, std::min(later.size * int64_t{sizeof(uint32_t)}, kMostBytesFetched));
-  fetch(later.items, std::min(later.size * item_bytes_, kMostBytesFetched));
+  prefetch_lines(later.keys, 0,
+                 std::min(later.size * int64_t{sizeof(uint32_t)}, kMostBytesFetched));
+  prefetch_lines(later.items, 0, std::min(later.size * item_bytes_, kMostBytesFetched));
 }
 
 void Partition::sort_chunk(int worker, int64_t chunk,

@@ -38,6 +38,32 @@ HWY_INLINE hn::Vec<D> load_widened(D d, const Stored* from) {
   }
 }
 
+/// Loads kVectors vectors, to which the elements are dealt out in turn. Two vectors of bfloat16
+/// then take a shift and a mask, and no shuffle.
+template <int kVectors, class D, class Stored>
+HWY_INLINE void load_dealt(D d, const Stored* from, hn::Vec<D>* vectors) {
+  if constexpr (kVectors == 1) {
+    vectors[0] = load_widened(d, from);
+  } else if constexpr (std::is_same_v<Stored, BFloat16>) {
+    const hn::RebindToUnsigned<D> words;
+    const auto pairs = hn::BitCast(
+        words, hn::LoadU(hn::Repartition<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from)));
+    vectors[0] = hn::BitCast(d, hn::ShiftLeft<16>(pairs));
+    vectors[1] = hn::BitCast(d, hn::And(pairs, hn::Set(words, 0xffff0000)));
+  } else {
+    hn::LoadInterleaved2(d, from, vectors[0], vectors[1]);
+  }
+}
+
+template <int kVectors, class D>
+HWY_INLINE void store_dealt(D d, const hn::Vec<D>* vectors, hn::TFromD<D>* to) {
+  if constexpr (kVectors == 1) {
+    hn::StoreU(vectors[0], d, to);
+  } else {
+    hn::StoreInterleaved2(vectors[0], vectors[1], d, to);
+  }
+}
+
 }  // namespace keyfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

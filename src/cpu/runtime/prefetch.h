@@ -11,6 +11,17 @@ KEYFOLD_PORTABLE void prefetch(const void* base, int64_t offset = 0) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
+/// The same for a line that is read once. With `bypasses`, it displaces none in the last cache.
+KEYFOLD_PORTABLE void prefetch_once(bool bypasses, const void* base, int64_t offset) {
+  const auto* line = reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset);
+  bypasses ? __builtin_prefetch(line, 0, 0) : __builtin_prefetch(line);
+}
+
+/// Starts loading the bytes from `begin` to `end`, counted from `base`.
+KEYFOLD_PORTABLE void prefetch_lines(const void* base, int64_t begin, int64_t end) {
+  for (; begin < end; begin += kLineBytes) prefetch(base, begin);
+}
+
 /// Calls f(i) for each i below n, and fetch(i) before every eighth: once for each line of int64.
 template <class Fetch, class F>
 [[gnu::always_inline]] inline void for_each_by_lines(int64_t n, Fetch fetch, F f) {

@@ -196,6 +196,33 @@ def test_every_row_size_on_every_instruction_set(isa, dtype):
             assert_same(kf.segment_reduce(x, ids, 400, reduce), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16], ids=str)
+def test_every_row_size_in_sorted_runs(isa, force_strategy, dtype):
+    rng = np.random.default_rng(0)
+    ids = np.repeat(range(3), [300, 1, 19])
+    force_strategy("grouped")
+    for width in [*range(1, 36), 47, 48, 49, 64, 65, 127, 129, 255]:
+        x, data = (random_values(rng, (length, width), dtype) for length in (len(ids), 3))
+        weights = random_values(rng, len(ids), dtype)
+        for reduce, options in (("sum", {}), ("max", {}), ("sum", {"weights": weights})):
+            expected = reference.segment_reduce(x, ids, 3, reduce, **options)
+            assert_same(kf.segment_reduce(x, ids, 3, reduce, **options), expected)
+        scattered = reference.scatter_rows(data, ids, x, "add")
+        assert_same(kf.scatter_nd(data, ids[:, None], x, "add"), scattered)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int16], ids=str)
+@pytest.mark.parametrize("stray", [None, 0, 1023, 1024, 2047, 2048, 19999, 20000, 39999])
+def test_one_stray_id_in_a_long_run(dtype, stray):
+    ids = np.repeat(np.array([2, 3, 7, 8], dtype), [1024, 30000, 70, 8906])
+    if stray is not None:
+        ids[stray] = 5
+    kf.set_num_threads(2)
+    plan = kf.Plan(ids, 10)
+    assert np.array_equal(plan.counts, np.bincount(ids, minlength=10))
+    assert np.array_equal(plan.order, np.argsort(ids, kind="stable"))
+
+
 def test_wide_rows_with_a_few_hot_keys_among_many():
     rng = np.random.default_rng(1)
     ids = zipf_ids(rng, 120000, 3000, 1.6)
