@@ -38,6 +38,7 @@ struct Fold {
   Tensor out;    ///< (outer, keys, inner).
   /// `out` is the whole of a tensor fresh from `allocate`, which no user sees after an error.
   bool out_is_new = false;
+  bool out_is_recycled = false;  ///< It is new, but from `allocate_recycled`.
 
   /// Those that have the outer and inner axes, and so must be cut or turned together.
   std::array<Tensor*, 4> operands() { return {&values, &center, &start, &out}; }
@@ -75,6 +76,10 @@ class Backend {
 
   /// A row-major tensor on this device. Throws MemoryError.
   virtual Tensor allocate(const Shape& shape, DType dtype) const = 0;
+  /// The same for a result that will be written whole, and so gains nothing from untouched pages.
+  virtual Tensor allocate_recycled(const Shape& shape, DType dtype) const {
+    return allocate(shape, dtype);
+  }
   /// Between tensors of one shape, any strides and any alignment, converting the type.
   virtual void copy(const Tensor& from, const Tensor& to) const = 0;
   /// Between contiguous tensors of one shape and type, of which one is here and the other anywhere.

@@ -10,6 +10,9 @@ class CpuBackend final : public Backend {
   Tensor allocate(const Shape& shape, DType dtype) const override {
     return cpu::allocate(shape, dtype);
   }
+  Tensor allocate_recycled(const Shape& shape, DType dtype) const override {
+    return allocate_scratch(shape, dtype);
+  }
   void copy(const Tensor& from, const Tensor& to) const override { cpu::copy(from, to); }
   void transfer(const Tensor& from, const Tensor& to) const override { cpu::copy(from, to); }
   void fill(const Tensor& to, const Element& value) const override { cpu::fill(to, value); }

@@ -52,7 +52,8 @@ Shape split_axes(const Shape& shape, int first, int last) {
 }
 
 Output::Output(const Backend& backend, const Spec& result, const std::optional<Tensor>& out,
-               const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs)
+               const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs,
+               bool recycles)
     : backend_(backend) {
   if (out) {
     const auto overlaps = [&](const Tensor* input) { return may_overlap(*input, *out); };
@@ -66,7 +67,8 @@ Output::Output(const Backend& backend, const Spec& result, const std::optional<T
     pending_out_ = &*out;
   }
   is_new_ = true;
-  result_ = backend.allocate(*result.shape, result.dtype);
+  result_ = recycles ? backend.allocate_recycled(*result.shape, result.dtype)
+                     : backend.allocate(*result.shape, result.dtype);
   target_ = result_.view(kernel_shape, row_major_strides(kernel_shape, itemsize(result.dtype)));
 }
 

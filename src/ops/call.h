@@ -61,9 +61,11 @@ Shape split_axes(const Shape& shape, int first, int last);
 class Output {
  public:
   /// `kernel_shape` is the result's shape as the kernel sees it, with any strides. `inputs` must
-  /// not be overwritten while the kernel runs; leave out one that it may update in place.
+  /// not be overwritten while the kernel runs; leave out one that it may update in place. With
+  /// `recycles`, new memory comes from Backend::allocate_recycled.
   Output(const Backend& backend, const Spec& result, const std::optional<Tensor>& out,
-         const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs);
+         const Shape& kernel_shape, std::initializer_list<const Tensor*> inputs,
+         bool recycles = false);
 
   const Tensor& target() const { return target_; }
   bool is_new() const { return is_new_; }

@@ -14,6 +14,9 @@
 namespace keyfold {
 namespace {
 
+/// With so many ids, writing every segment is a small part of the work, however few are in use.
+constexpr int64_t kIdsPerDenseSegment = 4;
+
 /// x as (outer, length, inner), where `length` spans the axes that the ids cover.
 Tensor three_axes(const Tensor& x, int64_t axis, int covered_axes) {
   const int first = segment_axis(axis, x.rank(), covered_axes);
@@ -122,12 +125,15 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   }
   fold.fill = to_element(options.fill.value_or(rule_of(reduce).fill), result.dtype, "fill");
   const Tensor none;
+  const bool is_dense = element_count(*ids_spec.shape) / kIdsPerDenseSegment >= keys.num_segments();
   const Output output(call.backend(), result, moved_out ? moved_out : options.out,
                       folded_shape(fold.values, keys),
                       {&fold.values, &keys.borrowed(), options.rows ? &*options.rows : &none,
-                       options.weights ? &*options.weights : &none});
+                       options.weights ? &*options.weights : &none},
+                      is_dense);
   fold.out = output.target();
   fold.out_is_new = output.is_new();
+  fold.out_is_recycled = is_dense;
   if (planned != nullptr) {
     planned->check_length("x", fold.values.shape()[1]);
     fold.rows = arrange(planned->by_position(), {planned->by_position().size()});

@@ -58,7 +58,11 @@ ArrangedProduct arrange_product(const Fold& fold, const Groups& groups) {
   Fold arranged = fold;
   arranged.rows = arranged.grouped_rows = arrange_rows(fold, groups);
   arranged.weights = arrange_weights(fold, groups);
-  return {arranged, {.size = groups.size, .offsets = groups.offsets, .keys = groups.keys}};
+  return {arranged,
+          {.size = groups.size,
+           .offsets = groups.offsets,
+           .keys = groups.keys,
+           .longest = groups.longest}};
 }
 
 }  // namespace keyfold::cpu

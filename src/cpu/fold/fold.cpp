@@ -31,7 +31,7 @@ class FoldRunner {
         elements_(fold.start.has_storage() && has_element_loop(fold.out.dtype())
                       ? find_elements(keys, fold.values, fold.out)
                       : std::nullopt),
-        out_is_zero_(fold.out_is_new && !fold.start.has_storage() &&
+        out_is_zero_(fold.out_is_new && !fold.out_is_recycled && !fold.start.has_storage() &&
                      allocates_zeros(fold.out.size() * itemsize(fold.out.dtype()))),
         problem_(describe()) {}
 

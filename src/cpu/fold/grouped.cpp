@@ -24,6 +24,7 @@ struct Cursor {
 
 /// The groups of more than one block.
 std::vector<int64_t> long_groups(const Groups& groups) {
+  if (groups.longest && *groups.longest <= kBlock) return {};
   constexpr int64_t kStep = 8;
   const int64_t* offsets = groups.offsets.data_as<int64_t>();
   const int workers = workers_for(groups.count() / kStep, tuning::kIdsPerWorker);

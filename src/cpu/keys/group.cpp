@@ -375,9 +375,7 @@ Groups group_as(const Ids& ids, int64_t dropped, GroupLayout layout) {
       .dense(offsets, layout == GroupLayout::Kept && sizeof(Word) == 4);
 }
 
-}  // namespace
-
-Groups group(const Ids& ids, GroupLayout layout) {
+Groups sort_into_groups(const Ids& ids, GroupLayout layout) {
   const int64_t n = ids.values.size();
   const bool compact =
       layout == GroupLayout::Compact || ids.rule.limit / tuning::kMostKeysPerId > n + kShortBucket;
@@ -390,6 +388,26 @@ Groups group(const Ids& ids, GroupLayout layout) {
   return n <= highest<uint32_t>() && dropped <= highest<int32_t>()
              ? group_as<uint32_t>(ids, dropped, layout)
              : group_as<uint64_t>(ids, dropped, layout);
+}
+
+int64_t longest_group(const Groups& groups) {
+  const int64_t* offsets = groups.offsets.data_as<int64_t>();
+  std::vector<int64_t> longest(workers_for(groups.count(), tuning::kIdsPerWorker));
+  parallel_ranges(static_cast<int>(longest.size()), groups.count(),
+                  [&](int worker, int64_t begin, int64_t end) {
+                    longest[worker] = std::transform_reduce(offsets + begin + 1, offsets + end + 1,
+                                                            offsets + begin, int64_t{0},
+                                                            std::ranges::max, std::minus());
+                  });
+  return std::ranges::max(longest);
+}
+
+}  // namespace
+
+Groups group(const Ids& ids, GroupLayout layout) {
+  Groups groups = sort_into_groups(ids, layout);
+  if (layout == GroupLayout::Kept) groups.longest = longest_group(groups);
+  return groups;
 }
 
 Tensor ungroup(const Groups& groups) {

@@ -274,6 +274,19 @@ def test_sorted_short_runs_among_long_ones(dtype, width, flaw):
     check(random_values(rng, (len(ids), width), dtype), ids, segments, ["mean", "min"])
 
 
+@pytest.mark.parametrize("strategy", ["grouped", "serial", "key ranges", "renumbered", "windows"])
+def test_a_large_result_shows_nothing_of_the_one_whose_pages_it_reuses(force_strategy, strategy):
+    segments, width = 70000, 128
+    x = np.broadcast_to(np.float32(1), (4 * segments, width))
+    earlier = kf.segment_reduce(x, np.arange(len(x)) // 4, segments)
+    address = earlier.ctypes.data
+    del earlier
+    force_strategy(strategy)
+    result = kf.segment_reduce(x, np.arange(len(x)) // 1000 * 200, segments)
+    assert _core.last_strategy() == strategy and result.ctypes.data == address
+    assert (result[:56000:200] == 1000).all() and np.count_nonzero(result) == 280 * width
+
+
 def test_a_late_stray_id_leaves_nothing_behind_in_a_large_result():
     ids = np.arange(0, 600000, 3)
     ids[-77] = 1
