@@ -11,17 +11,19 @@ namespace keyfold::cpu {
 namespace {
 
 /// The largest key + 1. Without rejections, dropped ids count as `dropped` + 1.
-uint64_t key_bound(const Ids& ids, uint64_t dropped) {
-  const KeyReader<uint64_t> reader(ids, dropped);
+template <class Key>
+uint64_t key_bound(const Ids& ids, int64_t dropped) {
+  const KeyReader<Key> reader(ids, static_cast<Key>(dropped));
   const int workers = workers_for(ids.values.size(), tuning::kIdsPerWorker);
-  std::vector<uint64_t> bounds(workers);
+  std::vector<Key> bounds(workers);
   parallel_ranges(workers, ids.values.size(), [&](int worker, int64_t begin, int64_t end) {
-    uint64_t bound = 0;
-    for_each_key_tile(reader, begin, end, [&](int64_t, int64_t n, const uint64_t* keys) {
+    Key bound = 0;
+    for_each_key_tile(reader, begin, end, [&](int64_t, int64_t n, const Key* keys) {
       // Most tiles hold nothing larger, and this test vectorises where a maximum does not.
-      uint64_t signs = 0;
+      Key signs = 0;
       for (int64_t i = 0; i < n; ++i) signs |= bound - (keys[i] + 1);
-      for (int64_t i = 0; signs >> 63 != 0 && i < n; ++i) bound = std::max(bound, keys[i] + 1);
+      const bool has_larger = signs >> (8 * sizeof(Key) - 1) != 0;
+      for (int64_t i = 0; has_larger && i < n; ++i) bound = std::max(bound, keys[i] + 1);
       return true;
     });
     bounds[worker] = bound;
@@ -82,13 +84,16 @@ void add_entry(const Ids& entry, int64_t scale, int64_t first, int64_t n, int64_
 
 }  // namespace
 
-int64_t largest_key(const Ids& ids) { return static_cast<int64_t>(key_bound(ids, kDropped)) - 1; }
+int64_t largest_key(const Ids& ids) {
+  return static_cast<int64_t>(key_bound<uint64_t>(ids, kDropped)) - 1;
+}
 
 bool may_be_out_of_range(const Ids& ids) {
   Ids lenient = ids;
   lenient.rule.drop_below = lenient.rule.drop_above = true;
-  const auto limit = static_cast<uint64_t>(ids.rule.limit);
-  return key_bound(lenient, limit) > limit;
+  const int64_t limit = ids.rule.limit;
+  const auto bound = limit < highest<int32_t>() ? key_bound<uint32_t> : key_bound<uint64_t>;
+  return bound(lenient, limit) > static_cast<uint64_t>(limit);
 }
 
 Tensor locate(const Tuples& tuples) {
