@@ -4,6 +4,7 @@ Dynamo traces these functions. It follows an import statement, but neither impor
 """
 
 import sys
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
@@ -28,13 +29,28 @@ def _jax() -> Adapter:
     return module.ADAPTER
 
 
+_OLDEST = {"paddle": (3, 3), "mindspore": (2, 9)}
+"""The tensors of earlier releases are read as those of any library without an adapter."""
+
+
+def _is_too_old(module: str) -> bool:
+    if sys.modules.get(module) is None:
+        return False
+    major, minor, *_ = sys.modules[module].__version__.split(".")
+    return (0, 0) < (int(major), int(minor)) < _OLDEST[module]  # A development build is 0.0.
+
+
 def _paddle() -> Adapter:
+    if _is_too_old("paddle"):
+        return PLAIN
     import keyfold.paddle._adapter as module
 
     return module.ADAPTER
 
 
 def _mindspore() -> Adapter:
+    if _is_too_old("mindspore"):
+        return PLAIN
     import keyfold.mindspore._adapter as module
 
     return module.ADAPTER
@@ -78,8 +94,21 @@ def adapter_of(array: object) -> Adapter:
         return PLAIN
     for module, (name, load) in _FRAMEWORKS.items():
         if is_instance(array, module, name):
-            return load()
+            adapter = load()
+            if adapter is PLAIN:
+                _warn_of_age(module.partition(".")[0])
+            return adapter
     return _OWN if isinstance(array, _core.Tensor) else PLAIN
+
+
+def _warn_of_age(module: str) -> None:
+    oldest = ".".join(map(str, _OLDEST[module]))
+    warnings.warn(
+        f"keyfold: {module} is {sys.modules[module].__version__}, so results are NumPy arrays and"
+        f" pass on no gradient; install {oldest} or later",
+        RuntimeWarning,
+        stacklevel=1,
+    )
 
 
 def adapter_named(module: str) -> Adapter:
@@ -99,9 +128,14 @@ def register_with_frameworks(plan_class: type, restore_plan: Callable[..., Any])
     when_imported("torch._dynamo", lambda _module: _torch().register())
     when_imported("jax", lambda jax: _make_pytree(plan_class, jax))
     when_imported("mindspore.graph._utils.check_jit_forbidden_api", _keep_out_of_graphs)
-    # Paddle's translator must know of keyfold before it meets a call. If the adapter is the one
-    # that is importing Paddle, this does nothing.
-    when_imported("paddle", lambda _module: import_module("keyfold.paddle._adapter"))
+    when_imported("paddle", _prepare_paddle)
+
+
+def _prepare_paddle(_paddle: Any) -> None:
+    """Paddle's translator must know of keyfold before it meets a call."""
+    if not _is_too_old("paddle"):
+        # If the adapter is the one that is importing Paddle, this does nothing.
+        import_module("keyfold.paddle._adapter")
 
 
 def _keep_out_of_graphs(forbidden: Any) -> None:
