@@ -13,7 +13,7 @@ from .._printing.printer import NO_STORAGE, Excerpt, Printer
 from . import _plans
 from ._arguments import is_traced
 from ._narrowing import check_result, held
-from ._placement import on_one_device, place_of, placed
+from ._placement import on_one_device, place_of
 
 _CAN_TRACE = jax.__version_info__ >= (0, 4, 38)
 
@@ -55,6 +55,18 @@ def own_copy(borrowed: Array, tensor: Any) -> Array:
     return copy
 
 
+def _adopted(tensor: Any, place: Any) -> Array:
+    name = tensor._dtype_name
+    if name.endswith(("64", "128")) and held(name) != name:
+        check_result(tensor.to(device="cpu").numpy())
+    with jax.core.eval_context():
+        if gpu_of(tensor) is None:
+            # XLA would let go of a DLPack capsule on its own thread, which aborts Python's exit.
+            return jax.device_put(tensor.numpy(), place or jax.local_devices(backend="cpu")[0])
+        copy = own_copy(jax.numpy.from_dlpack(tensor), tensor)
+        return copy if place is None else jax.device_put(copy, place)
+
+
 class JaxAdapter(Adapter):
     holds_int64 = False
 
@@ -72,15 +84,10 @@ class JaxAdapter(Adapter):
             return _core.borrow_read_only(super().lend(on_one_device(array), stream))
 
     def adopt(self, tensor: Any) -> Array:
-        name = tensor._dtype_name
-        if name.endswith(("64", "128")) and held(name) != name:
-            check_result(tensor.to(device="cpu").numpy())
-        with jax.core.eval_context():
-            borrowed = jax.numpy.from_dlpack(tensor)
-            return borrowed if gpu_of(tensor) is None else own_copy(borrowed, tensor)
+        return _adopted(tensor, None)
 
     def adopt_beside(self, tensor: Any, model: Array) -> Array:
-        return placed(self.adopt(tensor), place_of(model))
+        return _adopted(tensor, place_of(model))
 
     def has_data(self, array: Array) -> bool:
         return not is_traced(array)
@@ -112,7 +119,7 @@ class JaxAdapter(Adapter):
     def plan_part(self, grouping: Grouping, name: str) -> Array:
         if _plans.is_traced_grouping(grouping):
             return _traced_plans().part(grouping, name)
-        return placed(super().plan_part(grouping, name), _plans.place(grouping))
+        return _adopted(grouping.native.part(name, None), _plans.place(grouping))
 
     def flatten_plan(self, plan: Any) -> tuple[Any, Any]:
         return _plans.flatten(plan)

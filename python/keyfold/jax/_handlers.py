@@ -78,6 +78,8 @@ def custom_call(
 ) -> Any:
     """Emit the handlers' call, with the attributes that src/xla/operators.cpp reads."""
     _library.register()
+    if obstacle := _placement.obstacle(ctx):
+        raise NotImplementedError(f"keyfold: {obstacle}")
     aliases = {0: 0} if in_place else {}
     rule = _library.ffi.ffi_lowering(_library.TARGET, operand_output_aliases=aliases)
     given = {name: _attribute(each) for name, each in attributes.items() if each is not None}

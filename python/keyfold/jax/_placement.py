@@ -28,13 +28,6 @@ def place_of(array: Array) -> Any:
     return sharding and next(iter(sharding.device_set))
 
 
-def placed(array: Array, place: Any) -> Array:
-    if place is None or {place} == array.devices():
-        return array
-    with jax.core.eval_context():
-        return jax.device_put(array, place)
-
-
 def _varying_axes(aval: Any) -> frozenset[Any]:
     return getattr(getattr(aval, "mat", None), "varying", None) or getattr(aval, "vma", frozenset())
 
@@ -52,9 +45,13 @@ def varying_like(array: Array, models: Sequence[Array]) -> Array:
 
 def _whole(array: Array) -> Array:
     sharding = getattr(type_of(array), "sharding", None)
-    if sharding is None or not any(sharding.spec):
+    if sharding is None:
         return array
-    return jax.sharding.reshard(array, sharding.update(spec=PartitionSpec()))
+    spec = sharding.spec
+    holds_partial_sums = getattr(spec, "unreduced", None) or getattr(spec, "reduced", None)
+    if not (holds_partial_sums or any(spec)):
+        return array
+    return jax.sharding.reshard(array, jax.sharding.NamedSharding(sharding.mesh, PartitionSpec()))
 
 
 def alike(arrays: Sequence[Array]) -> list[Array]:
@@ -69,6 +66,16 @@ def result_type(operands: Sequence[Any], shape: Sequence[int], dtype: Any) -> An
         return jax.core.ShapedArray(shape, dtype)
     sharding = jax.sharding.NamedSharding(meshed[0].sharding.mesh, PartitionSpec())
     return meshed[0].update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+
+
+def obstacle(ctx: Any) -> str | None:
+    """Say why XLA cannot place the call that is being lowered. It would abort the process."""
+    context = ctx.module_context.axis_context
+    manual = set(getattr(context, "manual_axes", ()))
+    is_partly_manual = bool(manual) and manual != set(context.mesh.axis_names)
+    if is_partly_manual and not getattr(jax.config, "jax_use_shardy_partitioner", True):
+        return "a shard_map over only some axes of its mesh needs jax_use_shardy_partitioner"
+    return None
 
 
 def _has_mesh(aval: Any) -> bool:

@@ -13,6 +13,7 @@ from reference import assert_same
 jax = pytest.importorskip("jax")
 
 from keyfold.jax import _library  # noqa: E402
+from keyfold.jax._adapter import ADAPTER  # noqa: E402
 
 jnp = jax.numpy
 X = np.array([[1, 2], [4, 8], [16, 32], [64, 128]], np.float32)
@@ -204,6 +205,35 @@ def test_results_on_several_devices():
     """
     printed = processes.run(code, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
     assert printed.splitlines() == ["{1}", "True 2", "True 2", "True"]
+
+
+def test_partial_sums_are_added_up_and_a_mesh_that_would_abort_is_refused():
+    code = """
+        import keyfold as kf, jax
+        from jax.sharding import AxisType, PartitionSpec as P
+
+        x, ids = np.arange(8, dtype="f").reshape(4, 2) - 3, np.array([1, 0, 1, 1])
+        largest = lambda x: kf.segment_reduce(x, ids, 2, "max")
+        with jax.set_mesh(jax.make_mesh((2,), ("d",), (AxisType.Explicit,))):
+            parts = lambda a, b: jax.numpy.dot(a, b, out_sharding=P(unreduced={"d"}))
+            a, b = jax.device_put(x, P(None, "d")), jax.device_put(x.T, P("d"))
+            print((jax.jit(lambda a, b: largest(parts(a, b)))(a, b) == largest(x @ x.T)).all())
+            slope = jax.jit(jax.grad(lambda x: largest(x).sum()))
+            print(jax.reshard(slope(jax.device_put(x, P(reduced={"d"}))), P())[:, 0])
+
+        jax.config.update("jax_use_shardy_partitioner", False)
+        mesh = jax.make_mesh((2, 2), ("d", "e"), (AxisType.Auto,) * 2)
+        specs = {"in_specs": P("d"), "out_specs": P("d")}
+        jax.jit(jax.shard_map(kf.cumsum, mesh=mesh, axis_names={"d"}, **specs))(x)
+    """
+    printed = processes.run(code, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+    assert printed.splitlines()[:2] == ["True", "[0. 1. 0. 1.]"]
+    assert "NotImplementedError: keyfold: a shard_map over only some axes" in printed
+
+
+def test_an_eager_result_is_adopted_without_a_copy():
+    tensor = kf.Tensor.empty((1 << 16,), "bfloat16")
+    assert ADAPTER.adopt(tensor).unsafe_buffer_pointer() == tensor.numpy().ctypes.data
 
 
 def test_a_build_without_the_handlers_says_what_is_missing(monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from ... import _core
-from .. import _library
+from .. import _library, _placement
 from . import gathers, internals, scatters
 
 _REAL_TYPES = {"float16", "bfloat16", "float32", "float64"} | {
@@ -64,8 +64,8 @@ def _obstacle(platform: str, reduce: str, ctx: Any) -> str | None:
         return "an exported program must open without keyfold"
     if any(map(internals.unreduced_axes, (*ctx.avals_in, *ctx.avals_out))):
         return "its sum over devices is left unreduced"
-    if internals.is_partly_manual_without_shardy(ctx):
-        return "a shard_map over only some axes of its mesh needs jax_use_shardy_partitioner"
+    if misplaced := _placement.obstacle(ctx):
+        return misplaced
     if platform not in _library.PLATFORMS:
         return f"keyfold has no kernels for {platform}"
     if platform == "cuda":

@@ -63,13 +63,6 @@ def is_on_one_device(ctx: Any) -> bool:
     return getattr(ctx.module_context.axis_context, "num_devices", None) == 1
 
 
-def is_partly_manual_without_shardy(ctx: Any) -> bool:
-    context = ctx.module_context.axis_context
-    manual = set(getattr(context, "manual_axes", ()))
-    is_partly_manual = bool(manual) and manual != set(context.mesh.axis_names)
-    return is_partly_manual and not getattr(jax.config, "jax_use_shardy_partitioner", True)
-
-
 def unreduced_axes(aval: Any) -> tuple[Any, ...]:
     """Return the axes of its mesh along which each device holds only a part of a sum."""
     spec = getattr(getattr(aval, "sharding", None), "spec", None)
