@@ -3,6 +3,8 @@ find_package(hwy 1.0.3 CONFIG QUIET)
 add_library(keyfold_highway INTERFACE)
 if(hwy_FOUND)
   target_link_libraries(keyfold_highway INTERFACE hwy::hwy)
+  # Only the assertions of a debug build call into the shared library.
+  target_link_options(keyfold_highway INTERFACE LINKER:--as-needed)
 else()
   include(FetchContent)
   foreach(part CONTRIB EXAMPLES INSTALL TESTS)

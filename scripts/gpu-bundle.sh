@@ -14,7 +14,7 @@ tools=build/bundle-tools-$version
 "$tools/bin/pip" install -q --group build
 
 rm -rf $bundle
-mkdir -p $bundle/{bin,lib}
+mkdir -p $bundle/bin
 install() {
   "$tools/bin/pip" install -q --no-compile --target $bundle/site "$@"
   rm -rf $bundle/site/bin
@@ -28,7 +28,6 @@ install --no-deps ml_dtypes
 cp build/bundle/tests/cuda/{keyfold_gpu_tests,keyfold_simulated_tests,libkeyfold_simulated.so} \
   $bundle/bin
 strip --strip-unneeded $bundle/bin/* $bundle/site/ml_dtypes/*.so
-ldd $bundle/site/keyfold/libkeyfold.so | awk '/libhwy/ { print $3 }' | xargs -r cp -t $bundle/lib
 tar -c --exclude=__pycache__ pyproject.toml tests/python | tar -x -C $bundle
 cp scripts/gpu-host.sh $bundle/run
 echo "$version" >$bundle/python-version

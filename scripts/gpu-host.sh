@@ -36,7 +36,6 @@ results=$(cd "$results" && pwd)
 
 cd "$bundle"
 export PYTHONPATH=$bundle/site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
-export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export XLA_PYTHON_CLIENT_PREALLOCATE=false  # Or JAX leaves the others a quarter of the GPU.
 python=("${PYTHON:-python3}") comparisons=bin/keyfold_gpu_tests
 if [[ $simulated ]]; then

@@ -143,7 +143,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(row_kernel);
+KEYFOLD_BUILDS(row_kernel);
 
 constexpr uint64_t kNoKey = ~uint64_t{0};
 constexpr int64_t kBatch = 512;           // Positions whose keys are read at once.

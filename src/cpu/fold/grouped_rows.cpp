@@ -340,7 +340,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(find_kernel);
+KEYFOLD_BUILDS(find_kernel);
 
 }  // namespace
 

@@ -302,7 +302,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(common_kernel);
+KEYFOLD_BUILDS(common_kernel);
 
 }  // namespace
 

@@ -57,8 +57,8 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(find_cold);
-HWY_EXPORT(find_hot);
+KEYFOLD_BUILDS(find_cold);
+KEYFOLD_BUILDS(find_hot);
 
 using namespace hot_slot;
 

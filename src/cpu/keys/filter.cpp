@@ -123,7 +123,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(find_filter);
+KEYFOLD_BUILDS(find_filter);
 
 }  // namespace
 

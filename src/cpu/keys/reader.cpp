@@ -92,8 +92,8 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(narrower32);
-HWY_EXPORT(narrower64);
+KEYFOLD_BUILDS(narrower32);
+KEYFOLD_BUILDS(narrower64);
 
 const std::byte* address_of(const Ids& ids, int64_t position) {
   return ids.values.data<std::byte>() + position * ids.values.strides()[0];

@@ -215,8 +215,8 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(choose_sweep);
-HWY_EXPORT(choose_transposer);
+KEYFOLD_BUILDS(choose_sweep);
+KEYFOLD_BUILDS(choose_transposer);
 
 }  // namespace
 

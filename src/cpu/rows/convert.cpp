@@ -76,7 +76,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(vector_converter);
+KEYFOLD_BUILDS(vector_converter);
 
 template <size_t kWidth>
 void move_run(const void* from, int64_t from_stride, void* to, int64_t to_stride, int64_t n) {

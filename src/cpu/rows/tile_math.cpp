@@ -108,12 +108,12 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu {
 namespace {
 
-HWY_EXPORT(find_weigh);
-HWY_EXPORT(find_divide);
-HWY_EXPORT(find_term);
-HWY_EXPORT(find_finish);
-HWY_EXPORT(match);
-HWY_EXPORT(divide);
+KEYFOLD_BUILDS(find_weigh);
+KEYFOLD_BUILDS(find_divide);
+KEYFOLD_BUILDS(find_term);
+KEYFOLD_BUILDS(find_finish);
+KEYFOLD_BUILDS(match);
+KEYFOLD_BUILDS(divide);
 
 }  // namespace
 

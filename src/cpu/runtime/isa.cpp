@@ -18,11 +18,24 @@ std::string name_of(int64_t target) {
   return target == HWY_NEON ? "neon" : "baseline";
 }
 
+bool is_supported([[maybe_unused]] int64_t target) {
+#if HWY_ARCH_X86
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  if (target == HWY_AVX2) return has_avx2;
+  if (target == HWY_AVX3) {
+    return has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
+  }
+#endif
+  return true;
+}
+
 /// Highway gives better targets lower bits.
 std::vector<int64_t> supported_targets() {
   std::vector<int64_t> targets;
-  for (int64_t bits = hwy::SupportedTargets() & HWY_TARGETS; bits != 0; bits &= bits - 1) {
-    targets.push_back(bits & -bits);
+  for (int64_t bits = HWY_TARGETS; bits != 0; bits &= bits - 1) {
+    if (is_supported(bits & -bits)) targets.push_back(bits & -bits);
   }
   return targets;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <iterator>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,9 +18,10 @@ size_t dispatch_index();
 
 }  // namespace keyfold::cpu
 
-/// The current instruction set's build of a function named in HWY_EXPORT. Use this, never
-/// HWY_DYNAMIC_DISPATCH.
-#define KEYFOLD_DISPATCH(function)                               \
-  (HWY_DISPATCH_TABLE(                                           \
-      function)[std::size(HWY_DISPATCH_TABLE(function)) == 1 ? 0 \
-                                                             : ::keyfold::cpu::dispatch_index()])
+/// Lists a function's builds. HWY_EXPORT's list would need Highway's shared library at run time.
+#define KEYFOLD_BUILDS(function)                                             \
+  constexpr decltype(&HWY_STATIC_DISPATCH(function)) function##_builds[] = { \
+      nullptr, HWY_CHOOSE_TARGET_LIST(function), HWY_CHOOSE_FALLBACK(function)}
+
+/// The current instruction set's build of a function named in KEYFOLD_BUILDS.
+#define KEYFOLD_DISPATCH(function) (function##_builds[::keyfold::cpu::dispatch_index()])

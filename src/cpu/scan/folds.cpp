@@ -186,7 +186,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu::interpreter {
 namespace {
 
-HWY_EXPORT(vector_fold_kernel);
+KEYFOLD_BUILDS(vector_fold_kernel);
 
 }  // namespace
 

@@ -149,7 +149,7 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu::interpreter {
 namespace {
 
-HWY_EXPORT(vector_chain_kernel);
+KEYFOLD_BUILDS(vector_chain_kernel);
 
 }  // namespace
 

@@ -206,10 +206,10 @@ HWY_AFTER_NAMESPACE();
 namespace keyfold::cpu::interpreter {
 namespace {
 
-HWY_EXPORT(vector_map_kernel);
-HWY_EXPORT(vector_multiply_add_kernel);
-HWY_EXPORT(vector_choice_kernel);
-HWY_EXPORT(vector_copy_kernel);
+KEYFOLD_BUILDS(vector_map_kernel);
+KEYFOLD_BUILDS(vector_multiply_add_kernel);
+KEYFOLD_BUILDS(vector_choice_kernel);
+KEYFOLD_BUILDS(vector_copy_kernel);
 
 void convert_rows(const Nest& nest, std::byte* out, const std::byte* from, const std::byte*,
                   const std::byte*, const std::byte*) {
