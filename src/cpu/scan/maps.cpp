@@ -83,6 +83,39 @@ Kernel map_with_scalar(int scalar) {
   return scalar == 0 ? map<kFunction, 0> : scalar == 1 ? map<kFunction, 1> : nullptr;
 }
 
+/// Gives ew::power's bits if every exponent is 3, and no cube is so near the middle between two
+/// floats that the error of ew::power could decide. Otherwise it returns false.
+HWY_INLINE bool try_cubes(float* HWY_RESTRICT out, const float* x, const float* y, int64_t count) {
+  constexpr double kDoubt = 0x1p-41;
+  int32_t is_unsure = 0;
+  for (int64_t j = 0; j < count; ++j) {
+    const double cube = double{x[j]} * x[j] * x[j];
+    const auto inner = static_cast<float>(cube * (1 - kDoubt));
+    is_unsure |= static_cast<int32_t>(inner != static_cast<float>(cube * (1 + kDoubt))) |
+                 static_cast<int32_t>(y[j] != 3);
+    out[j] = inner;
+  }
+  return is_unsure == 0;
+}
+
+/// Cubes are common, as in GELU's approximation, and need no logarithm.
+void float_powers(const Nest& nest, std::byte* out, const std::byte* a, const std::byte* b,
+                  const std::byte*, const std::byte*) {
+  Nest one_row = nest;
+  one_row.rows.length = 1;
+  for (int64_t row = 0; row < nest.rows.length; ++row) {
+    const auto* exponents = reinterpret_cast<const float*>(b);
+    if (exponents[0] != 3 ||
+        !try_cubes(reinterpret_cast<float*>(out), reinterpret_cast<const float*>(a), exponents,
+                   nest.columns.length)) {
+      map<ew::power<float>>(one_row, out, a, b, nullptr, nullptr);
+    }
+    out += nest.rows.strides[0];
+    a += nest.rows.strides[1];
+    b += nest.rows.strides[2];
+  }
+}
+
 template <class T>
 Kernel number_kernel(Op op) {
   switch (op) {
@@ -138,6 +171,7 @@ Kernel float_kernel(Op op, int scalar) {
     default: break;
   }
   if (scalar != kNoScalar) return nullptr;
+  if (op == Op::Power && std::is_same_v<T, float>) return float_powers;
   switch (op) {
     case Op::Sqrt: return map<ew::sqrt<T>>;
     case Op::Exp: return map<ew::exp<T>>;

@@ -83,6 +83,18 @@ def test_elementary_functions(function, dtype):
     np.testing.assert_allclose(results[0], expected, 4 * limits.eps, limits.tiny)
 
 
+def test_cubes_have_the_bits_of_other_powers(isa):
+    """Rows of nothing but cubes take a shortcut. The cubes of some of these numbers are ties."""
+    rng = np.random.default_rng(0)
+    anything = rng.integers(2**32, size=2**18, dtype="u4").view("f")
+    bases = np.concatenate([anything, np.arange(-4096, 4096, dtype="f")]).reshape(-1, 16)
+    bases = np.column_stack([np.ones(len(bases), "f"), bases])
+    cubes, mixed = np.full((2, *bases.shape), 3, "f")
+    mixed[:, 0] = 0
+    short, long = (kf.scan(kf.fuse(np.power), (), [bases, each])[1][0] for each in (cubes, mixed))
+    assert_same(short, long)
+
+
 def test_powers():
     x = np.array([[0.0, -0.0, 0.3, 7, -2, np.inf]], "f")
     check_fused(lambda x: (x**2, x**0.5, x**-1, x**1, x**2.0), [], [x])
