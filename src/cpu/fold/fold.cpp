@@ -9,6 +9,7 @@
 #include "cpu/fold/matches.h"
 #include "cpu/fold/panels.h"
 #include "cpu/fold/plain_loop.h"
+#include "cpu/fold/scalar_products.h"
 #include "cpu/fold/table_strategies.h"
 #include "cpu/fold/table_terms.h"
 #include "cpu/kernels.h"
@@ -114,7 +115,9 @@ class FoldRunner {
         return try_windows(table_fold(choice), sample_.keys(), choice.window_keys);
       case Strategy::Merge: fold_and_merge(table_fold(choice)); break;
       case Strategy::Shares: return try_shares(table_fold(choice), choice.most_deferred);
-      case Strategy::KeyRanges: fold_key_ranges(table_fold(choice), sample_.keys()); break;
+      case Strategy::KeyRanges:
+        fold_key_ranges(table_fold(choice, with_scalar_products_made(fold_)), sample_.keys());
+        break;
       case Strategy::Partition:
         fold_partitioned(table_fold(choice), sample_.hot_keys(choice.workers));
         break;
@@ -186,8 +189,10 @@ class FoldRunner {
                    });
   }
 
-  TableFold table_fold(const FoldChoice& choice) {
-    return {fold_,          ids(),        kernel(choice.prefetches_cells),
+  TableFold table_fold(const FoldChoice& choice) { return table_fold(choice, fold_); }
+
+  TableFold table_fold(const FoldChoice& choice, const Fold& fold) {
+    return {fold,           ids(),        kernel(choice.prefetches_cells),
             choice.workers, out_is_zero_, choice.bypasses_l3};
   }
 
