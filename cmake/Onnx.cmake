@@ -56,12 +56,14 @@ if(NOT ONNXRUNTIME_INCLUDE_DIR)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/onnx/*.cpp)
-add_library(keyfold_onnx MODULE ${sources})
+# It holds its own copy of the CPU kernels, so that it is one file that works wherever it is put.
+add_library(keyfold_onnx MODULE ${sources} ${cuda_absent} $<TARGET_OBJECTS:keyfold_objects>)
 target_include_directories(keyfold_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-target_link_libraries(keyfold_onnx PRIVATE keyfold keyfold_options)
+target_link_libraries(keyfold_onnx PRIVATE keyfold_options keyfold_highway OpenMP::OpenMP_CXX)
+target_link_options(keyfold_onnx PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/onnx/exports.map)
 # ONNX Runtime closes the library with the session options, which sessions may outlive.
 target_link_options(keyfold_onnx PRIVATE LINKER:-z,nodelete)
-set_target_properties(keyfold_onnx PROPERTIES INSTALL_RPATH $ORIGIN)
 if(SKBUILD)
   install(TARGETS keyfold_onnx LIBRARY DESTINATION keyfold)
 else()

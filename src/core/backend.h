@@ -32,7 +32,8 @@ struct Fold {
   double correction = 0;
   Finish finish = Finish::None;
   /// Optional, with the shape and type of `out`, and perhaps `out` itself: where each fold starts,
-  /// and the result for a key that never occurs. Only for a plain rule, without rows and weights.
+  /// and the result for a key that never occurs. Only for a plain rule, and only the CPU takes it
+  /// together with rows and weights.
   Tensor start;
   Element fill;  ///< In out's type: the result for a key that never occurs, without `start`.
   Tensor out;    ///< (outer, keys, inner).

@@ -1,6 +1,7 @@
 // The entry point that ONNX Runtime calls, and how each operator is declared to it.
-#include <array>
 #include <exception>
+#include <map>
+#include <mutex>
 
 #include "core/arrays/ids.h"
 #include "core/fail.h"
@@ -11,11 +12,11 @@ namespace keyfold::onnx {
 namespace {
 
 constexpr const char* kDomain = "keyfold";
-constexpr int64_t kVersion = 1;
+constexpr int64_t kNewestVersion = 2;
 
 /// No exception may cross into the runtime.
 template <class F>
-OrtStatus* guarded(const char* name, F f) noexcept {
+OrtStatus* guarded(const OrtApi& api, const char* name, F f) noexcept {
   try {
     const OperatorName scope(name);
     f();
@@ -24,13 +25,14 @@ OrtStatus* guarded(const char* name, F f) noexcept {
     std::string message = error.what();
     // A model has no such argument.
     if (message.ends_with(kDropAdvice)) message.resize(message.size() - kDropAdvice.size());
-    return api->CreateStatus(ORT_INVALID_ARGUMENT, message.c_str());
+    return api.CreateStatus(ORT_INVALID_ARGUMENT, message.c_str());
   } catch (const std::exception& error) {
-    return api->CreateStatus(ORT_FAIL, error.what());
+    return api.CreateStatus(ORT_FAIL, error.what());
   }
 }
 
 struct Node {
+  const OrtApi& api;
   const char* name;
   Kernel kernel;
   int threads;  ///< The session's count, which the C API does not tell; 0 if unknown.
@@ -51,23 +53,25 @@ struct Operator : OrtCustomOp {
   Signature signature;
 };
 
-OrtStatus* create(const OrtCustomOp* op, const OrtApi*, const OrtKernelInfo* info, void** node) {
+OrtStatus* create(const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info,
+                  void** node) {
   const Operator& self = Operator::of(op);
-  return guarded(self.name, [&] {
-    const Attributes attributes(info);
-    if (const int64_t version = attributes.integer("version"); version != kVersion) {
-      fail<ValueError>("the node has version ", version, " and this keyfold reads version ",
-                       kVersion, "; upgrade keyfold, or rewrite the original model again");
+  return guarded(*api, self.name, [&] {
+    const Attributes attributes(*api, info);
+    const int64_t version = attributes.integer("version");
+    if (version < 1 || version > kNewestVersion) {
+      fail<ValueError>("the node has version ", version, " and this keyfold reads versions 1 to ",
+                       kNewestVersion, "; upgrade keyfold, or rewrite the original model again");
     }
-    *node = new Node{self.name, self.make(attributes),
+    *node = new Node{*api, self.name, self.make(attributes),
                      static_cast<int>(attributes.integer_or("threads", 0))};
   });
 }
 
 OrtStatus* compute(void* state, OrtKernelContext* context) {
   const Node& node = *static_cast<const Node*>(state);
-  return guarded(node.name, [&] {
-    node.kernel(Context(context, node.threads > 0 ? node.threads : get_num_threads()));
+  return guarded(node.api, node.name, [&] {
+    node.kernel(Context(node.api, context, node.threads > 0 ? node.threads : get_num_threads()));
   });
 }
 
@@ -103,31 +107,42 @@ Operator::Operator(const char* name, Kernel (*make)(const Attributes&), Signatur
   }
 }
 
-/// Never released: the runtime does not say when the last session that uses it has gone.
-OrtCustomOpDomain* make_domain() {
-  static const std::array operators = {
-      Operator("ScatterND", scatter_nd_kernel, Operator::kScatter),
-      Operator("ScatterElements", scatter_elements_kernel, Operator::kScatter),
-      Operator("GatherND", gather_nd_kernel, Operator::kVariadic),
-      Operator("GatherElements", gather_elements_kernel, Operator::kVariadic),
-      Operator("CumSum", cumsum_kernel, Operator::kVariadic),
-      Operator("Scan", scan_kernel, Operator::kVariadic),
+/// Never released: a runtime does not say when the last session that uses it has gone.
+OrtCustomOpDomain* domain_of(const OrtApi& api) {
+  static const auto& operators = *new std::vector<Operator>{
+      {"ScatterND", scatter_nd_kernel, Operator::kScatter},
+      {"ScatterElements", scatter_elements_kernel, Operator::kScatter},
+      {"GatherND", gather_nd_kernel, Operator::kVariadic},
+      {"GatherElements", gather_elements_kernel, Operator::kVariadic},
+      {"CumSum", cumsum_kernel, Operator::kVariadic},
+      {"Scan", scan_kernel, Operator::kVariadic},
+      {"Loop", loop_kernel, Operator::kVariadic},
+      {"LoopFits", loop_fits_kernel, Operator::kVariadic},
+      {"Bags", bags_kernel, Operator::kVariadic},
+      {"BagsFit", bags_fit_kernel, Operator::kVariadic},
+      {"ScatterMessages", scatter_messages_kernel, Operator::kVariadic},
+      {"MessagesShape", messages_shape_kernel, Operator::kVariadic},
   };
-  OrtCustomOpDomain* domain = nullptr;
-  check(api->CreateCustomOpDomain(kDomain, &domain));
-  for (const Operator& op : operators) check(api->CustomOpDomain_Add(domain, &op));
-  return domain;
+  static std::mutex mutex;
+  static std::map<const OrtApi*, OrtCustomOpDomain*> domains;
+  const std::scoped_lock lock(mutex);
+  if (!domains.contains(&api)) {
+    OrtCustomOpDomain* domain = nullptr;
+    check(api, api.CreateCustomOpDomain(kDomain, &domain));
+    for (const Operator& op : operators) check(api, api.CustomOpDomain_Add(domain, &op));
+    domains[&api] = domain;
+  }
+  return domains[&api];
 }
 
 /// Options may serve many sessions, but a domain that they hold twice stops all of them.
-void add_domain_once(OrtSessionOptions* options) {
-  static OrtCustomOpDomain* const domain = make_domain();
+void add_domain_once(const OrtApi& api, OrtSessionOptions* options) {
   constexpr const char* kMark = "keyfold.registered";
   int registered = 0;
-  check(api->HasSessionConfigEntry(options, kMark, &registered));
+  check(api, api.HasSessionConfigEntry(options, kMark, &registered));
   if (registered != 0) return;
-  check(api->AddCustomOpDomain(options, domain));
-  check(api->AddSessionConfigEntry(options, kMark, "1"));
+  check(api, api.AddCustomOpDomain(options, domain_of(api)));
+  check(api, api.AddSessionConfigEntry(options, kMark, "1"));
 }
 
 }  // namespace
@@ -136,9 +151,14 @@ void add_domain_once(OrtSessionOptions* options) {
 extern "C" KEYFOLD_API OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
                                                     const OrtApiBase* base) {
   using namespace keyfold::onnx;
-  static const OrtApi* const first = api = base->GetApi(kApiVersion);
-  if (first == nullptr) {
+  const OrtApi* api = base->GetApi(kApiVersion);
+  if (api == nullptr) {
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "keyfold needs ONNX Runtime 1.18 or later");
   }
-  return guarded("keyfold", [&] { add_domain_once(options); });
+  return guarded(*api, "keyfold", [&] { add_domain_once(*api, options); });
+}
+
+/// The runtime does not show `RunOptions.terminate` to a custom operator, so the package does.
+extern "C" KEYFOLD_API void keyfold_onnx_watch(bool (*should_end)()) {
+  keyfold::onnx::watch_this_thread(should_end);
 }

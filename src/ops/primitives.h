@@ -7,6 +7,7 @@
 #include "core/arrays/ids.h"
 #include "core/reductions/terms.h"
 #include "keyfold/options.h"
+#include "keyfold/segment.h"
 #include "keyfold/tensor.h"
 
 namespace keyfold {
@@ -26,6 +27,12 @@ KEYFOLD_API Tensor take(const Tensor& values, const Tensor& ids, int64_t axis,
 /// may leave it partly written.
 KEYFOLD_API Tensor scatter_rows(const Tensor& data, const Tensor& ids, const Tensor& updates,
                                 Reduce reduce, const Tensor& out);
+
+/// A sum by `segment_reduce` along axis 0, in which each segment starts from its row of `data`. On
+/// the CPU only. `options.out` is given, has the Spec of `data`, and overlaps nothing. An error may
+/// leave it partly written.
+Tensor segment_sum_onto(const Tensor& data, const Tensor& x, const Tensor& ids,
+                        const SegmentOptions& options);
 
 /// The keys of index tuples, as `Tuples` in core/arrays/keys.h defines them. A negative entry
 /// wraps.

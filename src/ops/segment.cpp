@@ -7,6 +7,7 @@
 #include "ops/call.h"
 #include "ops/narrowing.h"
 #include "ops/planned_rows.h"
+#include "ops/primitives.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 #include "ops/segment_rules.h"
@@ -93,7 +94,7 @@ void lower(const ReductionRule& rule, DType result, const Backend& backend, Segm
 Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
                       std::optional<int64_t> num_segments, Reduce reduce,
                       const SegmentOptions& options, const IdRule& rule, const char* ids_argument,
-                      const PlannedRows* planned = nullptr) {
+                      const PlannedRows* planned = nullptr, const Tensor* start = nullptr) {
   call.check("rows", options.rows);
   call.check("weights", options.weights);
   call.check_out(options.out);
@@ -134,6 +135,10 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   fold.out = output.target();
   fold.out_is_new = output.is_new();
   fold.out_is_recycled = is_dense;
+  if (start != nullptr) {
+    fold.start = three_axes(*start, axis, 1);
+    fold.out_is_new = true;  // A fold with a start expects nothing of a new result's contents.
+  }
   if (planned != nullptr) {
     planned->check_length("x", fold.values.shape()[1]);
     fold.rows = arrange(planned->by_position(), {planned->by_position().size()});
@@ -236,6 +241,13 @@ Tensor segment_reduce(const Tensor& x, const SegmentIds& ids, std::optional<int6
   with_rows.rows = planned->by_position();
   return reduce_by_rule(call, x, planned->kept(), num_segments, reduce, with_rows, rule, "ids",
                         planned);
+}
+
+Tensor segment_sum_onto(const Tensor& data, const Tensor& x, const Tensor& ids,
+                        const SegmentOptions& options) {
+  const Call call("segment_reduce", "x", x);
+  return reduce_by_rule(call, x, ids, data.shape()[0], Reduce::Sum, options,
+                        rule_for(options.invalid), "ids", nullptr, &data);
 }
 
 Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,

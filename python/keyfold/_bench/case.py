@@ -65,3 +65,5 @@ class Case:
     """A bare loop that only reads what the job must read."""
     release: Call | None = None
     """If given, peak memory is measured too. It frees whatever the calls keep between them."""
+    is_kept: bool = False
+    """If set, the memory that is measured is what the result holds, and not the peak."""

@@ -68,19 +68,26 @@ def _processor_ticks() -> tuple[int, int]:
     return ticks[-1], sum(ticks)
 
 
-def _peak_kib() -> int:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+def _kib(figure: str) -> int:
+    return int(re.findall(rf"{figure}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def peak_growth(call: Call) -> int:
-    """Return the bytes that the call adds to the process at its peak, with none free to reuse."""
-    gc.collect()
+def return_free_memory() -> None:
     ctypes.CDLL(None).malloc_trim(0)
     _core.unmap_spares()
+
+
+def peak_growth(call: Call, figure: str = "VmHWM") -> int:
+    """Return the bytes that the call adds to the process at its peak, with none free to reuse.
+
+    With the figure "VmRSS", return those that it has added while its result still lives.
+    """
+    gc.collect()
+    return_free_memory()
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the earlier peak.
-    before = _peak_kib()
-    call()
-    return (_peak_kib() - before) << 10
+    before = _kib(figure)
+    _result = call()
+    return (_kib(figure) - before) << 10
 
 
 def run_case(case: Case, seconds: float) -> dict[str, Any]:
@@ -96,7 +103,7 @@ def run_case(case: Case, seconds: float) -> dict[str, Any]:
     if case.release:
         for name, call in right.items():
             case.release()
-            memory[name] = peak_growth(call)
+            memory[name] = peak_growth(call, "VmRSS" if case.is_kept else "VmHWM")
     return {
         "name": case.name,
         "group": case.group,

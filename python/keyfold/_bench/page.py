@@ -35,6 +35,11 @@ def _cases(results: list[Result]) -> str:
     return report.markdown([["Workload", "keyfold", "Fastest peer", "Ratio", "Floor"], *rows])
 
 
+def _memory(run: Report, is_onnx: bool) -> str:
+    weighed = report.weighed(run["results"])
+    return report.memory_table([x for x in weighed if x["group"].startswith("ONNX") == is_onnx])
+
+
 def _losses(run: Report) -> str:
     raced = report.raced(run["results"])
     lost = sorted((each for each in raced if each["ratio"] < 1), key=lambda each: each["ratio"])
@@ -46,7 +51,8 @@ _FIGURES: dict[str, Callable[[Report], str]] = {
     "machine": _machine,
     "groups": lambda run: report.summary(run["results"]),
     "cases": lambda run: _cases(_close_look(run)),
-    "memory": lambda run: report.memory_table(report.weighed(run["results"])),
+    "memory": lambda run: _memory(run, is_onnx=False),
+    "sessions": lambda run: _memory(run, is_onnx=True),
     "scaling": lambda run: report.scaling_summary(run["scaling"]) if run.get("scaling") else "",
     "losses": _losses,
 }

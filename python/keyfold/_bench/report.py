@@ -107,7 +107,7 @@ def memory_table(results: list[Result]) -> str:
             "keyfold",
             "Fastest peer",
             "Ratio",
-            "Peak memory",
+            "Memory",
             "Peers' memory (keyfold's share of it)",
         ]
     ]

@@ -30,13 +30,18 @@ def bell(x: Any) -> Any:
     return np.exp(x * x * -0.5)
 
 
-def normal_cdf(x: Any) -> Any:
-    """Take a Value of float32 or float64."""
-    center, limit, (series, *coefficients) = _TAILS[x.kind]
+def normal_tail(x: Any, dtype: str) -> Any:
+    """Return the probability beyond abs(x), in float32 or float64."""
+    center, limit, (series, *coefficients) = _TAILS[dtype]
     a = np.minimum(abs(x), limit)
     divisor = a + center
     u = (a - center) / divisor
     for coefficient in coefficients:
         series = series * u + coefficient
-    tail = bell(a) * (series / divisor)
+    return bell(a) * (series / divisor)
+
+
+def normal_cdf(x: Any) -> Any:
+    """Take a Value of float32 or float64."""
+    tail = normal_tail(x, x.kind)
     return x.graph.explain(where(x < 0, tail, 1 - tail), "normal_cdf", x)

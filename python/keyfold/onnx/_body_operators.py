@@ -1,19 +1,20 @@
-"""How each ONNX operator of a Scan body is written in the operations of a fused program."""
+"""How each ONNX operator of a loop's body is written in the operations of a fused program."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 
+import ml_dtypes
 import numpy as np
 
+from .._fuse.special import normal_tail
+from ._body_moves import MOVES
+from ._einsum import einsum
 from ._graphs import dtype_name
-from ._values import Call, Item, Value
+from ._values import Call, Lowering, Value
 
-Lowering = Callable[[Call], Item | tuple[Item, ...]]
-
-_SAME_LENGTH = -2
-_END = 2**63 - 1
+_FLOAT16 = np.finfo(np.float16)
+_FIRST_OPSET_WITH_BATCHED_GEMM = 29
 
 _DIRECT = {
     "Abs": "absolute",
@@ -56,12 +57,36 @@ def _chain(op: str, call: Call) -> Value:
     return functools.reduce(lambda a, b: a.apply(op, b), call.operands())
 
 
+def _is_finite(x: Value) -> Value:
+    return abs(x).apply("less", math.inf)
+
+
+def _in_range(lowering: Callable[[Call], Value], call: Call) -> Value:
+    """Take float32's answer where a step in float16 overflows. Other results keep their bits."""
+    narrow = lowering(call)
+    if narrow.dtype != "float16":
+        return narrow
+    return _is_finite(narrow).apply("where", narrow, lowering(call.widened()).cast(narrow.dtype))
+
+
 def _power(call: Call) -> Value:
-    base, exponent = call[0], call[1]
-    common = "float64" if exponent.is_float and exponent.dtype != base.dtype else base.dtype
-    if isinstance(call.items[1], np.ndarray) and exponent.dtype != common:
-        exponent = Value.of(base.builder, call.items[1].astype(common))
-    return base.cast(common).apply("power", exponent.cast(common)).cast(base.dtype)
+    base, exponent, given = call[0], call[1], call.items[1]
+
+    def raised_in(dtype: str) -> Value:
+        is_constant = isinstance(given, np.ndarray) and exponent.dtype != dtype
+        power = Value.of(base.builder, np.asarray(given, dtype)) if is_constant else exponent
+        return base.cast(dtype).apply("power", power.cast(dtype)).cast(base.dtype)
+
+    if exponent.is_float or not base.is_float:
+        is_mixed = exponent.is_float and exponent.dtype != base.dtype
+        return raised_in("float64" if is_mixed else base.dtype)
+    # The base's type may not hold an integer exponent, whose parity decides the sign.
+    if isinstance(given, np.ndarray):
+        with np.errstate(over="ignore"):
+            is_held = np.array_equal(given.astype(base.dtype).astype(float), given)
+        return raised_in(base.dtype if is_held else "float64")
+    held = exponent.cast(base.dtype).cast("float64").apply("equal", exponent.cast("float64"))
+    return held.apply("where", raised_in(base.dtype), raised_in("float64"))
 
 
 def _mod(call: Call) -> Value:
@@ -73,7 +98,8 @@ def _mod(call: Call) -> Value:
 def _clip(call: Call) -> Value:
     x = call[0]
     for index, name, op in ((1, "min", "maximum"), (2, "max", "minimum")):
-        bound = call[index] if call.has(index) else call.attributes.get(name)
+        extreme = float(getattr(ml_dtypes.finfo(x.dtype), name)) if x.is_float else None
+        bound = call[index] if call.has(index) else call.attributes.get(name, extreme)
         x = x if bound is None else x.apply(op, bound)
     return x
 
@@ -99,21 +125,66 @@ def _softmax(call: Call, *, log: bool) -> Value:
         axes = list(range(call.attributes.get("axis", 1) % rank, rank))
     shifted = call[0] - call[0].arrange("max", 1, *axes)
     powers = shifted.apply("exp")
-    total = powers.arrange("sum", 1, *axes)
-    return shifted - total.apply("log") if log else powers / total
+
+    def normalized(terms: Value) -> tuple[Value, Value]:
+        total = terms.arrange("sum", 1, *axes)
+        result = shifted.cast(terms.dtype) - total.apply("log") if log else terms / total
+        return total, result.cast(powers.dtype)
+
+    total, result = normalized(powers)
+    lengths = [None] if call.known_shape() is None else [call.shape()[axis] for axis in axes]
+    if powers.dtype != "float16" or math.prod(n or math.inf for n in lengths) <= float(
+        _FLOAT16.max
+    ):
+        return result
+    return _is_finite(total).apply("where", result, normalized(powers.widened())[1])
 
 
 def _gemm(call: Call) -> Value:
     def operand(index: int, flag: str) -> Value:
-        return call[index].arrange("transpose") if call.attributes.get(flag) else call[index]
+        x = call[index].widened() if call[index].dtype == "float16" else call[index]
+        if not call.attributes.get(flag):
+            return x
+        has_any_rank = index == 0 and call.opset >= _FIRST_OPSET_WITH_BATCHED_GEMM
+        rank = len(call.shape()) if has_any_rank else 2
+        return x if rank == 1 else x.arrange("transpose", *range(rank - 2), -1, -2)
 
     def scaled(value: Value, name: str) -> Value:
         factor = call.attributes.get(name, 1)
         return value if factor == 1 else value * factor
 
-    product = scaled(operand(0, "transA").apply("matmul", operand(1, "transB")), "alpha")
-    has_bias = call.has(2) and call.attributes.get("beta") != 0
-    return product + scaled(call[2], "beta") if has_bias else product
+    def finished(call: Call) -> Value:
+        result = scaled(product.cast(call[0].dtype), "alpha")
+        has_bias = call.has(2) and call.attributes.get("beta") != 0
+        return result + scaled(call[2], "beta") if has_bias else result
+
+    product = operand(0, "transA").apply("matmul", operand(1, "transB"))
+    return _in_range(finished, call)
+
+
+def _gelu(call: Call) -> Value:
+    x = call[0].widened()
+    if call.attributes.get("approximate", b"none") == b"tanh":
+        # Half of 1 + tanh(u) is the sigmoid of 2u, which keeps the digits of the negative tail.
+        share = ((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)).apply("sigmoid")
+    else:
+        tail = normal_tail(x, x.dtype)
+        share = x.apply("less", 0).apply("where", tail, tail.like(1) - tail)
+    return (x * share).cast(call[0].dtype)
+
+
+def _layer_normalization(call: Call) -> tuple[Value, ...]:
+    x, first = call[0].widened(), call.attributes.get("axis", -1)
+    axes = range(first, 0 if first < 0 else len(call.shape()))
+    mean = x.arrange("mean", 1, *axes)
+    deviation = x - mean
+    variance = (deviation * deviation).arrange("mean", 1, *axes)
+    inverse = x.like(1) / (variance + call.attributes.get("epsilon", 1e-5)).apply("sqrt")
+    result = deviation * inverse * call[1].widened()
+    if call.has(2):
+        result += call[2].widened()
+    stash = dtype_name(call.attributes.get("stash_type", 1), "a LayerNormalization in its body")
+    return (result.cast(call[0].dtype), mean.cast(stash), inverse.cast(stash))[: call.output_count]
 
 
 def _reduce(op: str, call: Call, terms: Value) -> Value:
@@ -128,82 +199,14 @@ def _sum_of_squares(call: Call) -> Value:
     return _reduce("sum", call, x * x)
 
 
-def _reshape(call: Call) -> Value:
-    lengths = call.integers("shape", 1)
-    if not call.attributes.get("allowzero"):
-        lengths = [length or _SAME_LENGTH for length in lengths]
-    return call[0].arrange("reshape", *lengths)
-
-
-def _flatten(call: Call) -> Value:
-    axis = call.attributes.get("axis", 1)
-    if axis in (0, 1):
-        return call[0].arrange("reshape", _SAME_LENGTH if axis else 1, -1)
-    rank = len(call.shape())
-    trailing = range(axis + rank if axis < 0 else axis, rank)
-    return call[0].arrange("reshape", -1, math.prod(map(call.length, trailing)))
-
-
-def _slice(call: Call) -> Value:
-    starts, ends = call.integers("starts", 1), call.integers("ends", 2)
-    axes = call.integers("axes", 3) or range(len(starts))
-    steps = call.integers("steps", 4) or [1] * len(starts)
-    x = call[0]
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        if step < 0 and start < -1:
-            # Going backwards from before the first element, ONNX takes it and Python does not.
-            start = max(start, -call.length(axis))
-        x = x.arrange("slice", axis, start, end, step)
-    return x
-
-
-def _pieces(call: Call, lengths: list[int]) -> list[Value]:
-    x, axis = call[0], call.attributes.get("axis", 0)
-    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
-    return [x.arrange("slice", axis, start, stop, 1) for start, stop in bounds]
-
-
-def _split(call: Call) -> tuple[Value, ...]:
-    lengths = call.integers("split", 1)
-    if not lengths:
-        total = call.length(call.attributes.get("axis", 0))
-        lengths = [math.ceil(total / call.output_count)] * call.output_count
-    return tuple(_pieces(call, lengths))
-
-
-def _split_to_sequence(call: Call) -> list[Value]:
-    if call.has(1) and call.constant(1).ndim == 1:
-        return _pieces(call, call.integers("split", 1))
-    axis = call.attributes.get("axis", 0)
-    each = max(int(call.constant(1)), 1) if call.has(1) else 1
-    pieces = _pieces(call, [each] * math.ceil(call.length(axis) / each))
-    if call.has(1) or call.attributes.get("keepdims", 1):
-        return pieces
-    return [piece.arrange("squeeze", axis) for piece in pieces]
-
-
-def _sequence_at(call: Call) -> Value:
-    sequence = call.items[0]
-    if not isinstance(sequence, list):
-        raise TypeError("a sequence was expected")
-    return Value.of(sequence[0].builder, sequence[call.constant(1).item()])
-
-
-def _concatenate(values: list[Value], axis: int) -> Value:
-    builder = values[0].builder
-    return Value(builder, builder.apply("concatenate", [v.number for v in values], [axis]))
-
-
-def _gather(call: Call) -> Value:
-    x, axis, indices = call[0], call.attributes.get("axis", 0), call.constant(1)
-    if indices.ndim > 1:
-        raise ValueError("its indices have more than one axis")
-    rows = [x.arrange("slice", axis, i, i + 1 or _END, 1) for i in call.integers("indices", 1)]
-    # Squeezing fails, as it should, on the empty slice that an index out of range gives.
-    rows = [row.arrange("squeeze", axis) for row in rows]
-    if indices.ndim == 0:
-        return rows[0]
-    return _concatenate([row.arrange("expand_dims", axis) for row in rows], axis)
+def _norm(call: Call) -> Value:
+    squares = _sum_of_squares(call)
+    root = squares.apply("sqrt")
+    if root.dtype != "float16":
+        return root
+    is_normal = squares.apply("greater_equal", float(_FLOAT16.tiny))
+    is_right = is_normal.apply("bitwise_and", _is_finite(squares))
+    return is_right.apply("where", root, _norm(call.widened()).cast(root.dtype))
 
 
 LOWERINGS: dict[str, Lowering] = {
@@ -211,8 +214,8 @@ LOWERINGS: dict[str, Lowering] = {
     "Identity": lambda c: c[0],
     "Cast": lambda c: c[0].cast(dtype_name(c.attributes["to"], "a Cast in its body")),
     "CastLike": lambda c: c[0].cast(c[1].dtype),
-    "Sum": lambda c: _chain("add", c),
-    "Mean": lambda c: _chain("add", c) / len(c.items),
+    "Sum": functools.partial(_in_range, lambda c: _chain("add", c)),
+    "Mean": functools.partial(_in_range, lambda c: _chain("add", c) / len(c.items)),
     "Min": lambda c: _chain("minimum", c),
     "Max": lambda c: _chain("maximum", c),
     "Pow": _power,
@@ -237,18 +240,10 @@ LOWERINGS: dict[str, Lowering] = {
     "ReduceMax": lambda c: _reduce("max", c, c[0]),
     "ReduceSumSquare": _sum_of_squares,
     "ReduceL1": lambda c: _reduce("sum", c, c[0].apply("absolute")),
-    "ReduceL2": lambda c: _sum_of_squares(c).apply("sqrt"),
-    "ReduceLogSum": lambda c: _reduce("sum", c, c[0]).apply("log"),
-    "Reshape": _reshape,
-    "Flatten": _flatten,
-    "Transpose": lambda c: c[0].arrange("transpose", *c.attributes.get("perm", [])),
-    "Squeeze": lambda c: c[0].arrange("squeeze", *c.integers("axes", 1)),
-    "Unsqueeze": lambda c: c[0].arrange("expand_dims", *c.integers("axes", 1)),
-    "Expand": lambda c: c[0].arrange("broadcast", *c.integers("shape", 1)),
-    "Concat": lambda c: _concatenate(c.operands(), c.attributes["axis"]),
-    "Slice": _slice,
-    "Split": _split,
-    "SplitToSequence": _split_to_sequence,
-    "SequenceAt": _sequence_at,
-    "Gather": _gather,
+    "ReduceL2": _norm,
+    "ReduceLogSum": functools.partial(_in_range, lambda c: _reduce("sum", c, c[0]).apply("log")),
+    "Einsum": einsum,
+    "Gelu": _gelu,
+    "LayerNormalization": _layer_normalization,
+    **MOVES,
 }

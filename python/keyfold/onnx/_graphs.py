@@ -1,24 +1,15 @@
-"""Walking ONNX graphs, and what is known about the values in them."""
+"""Walking ONNX graphs."""
 
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
-from onnx.external_data_helper import uses_external_data
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from ._operators import DOMAIN, OPERATORS
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-OPERATORS = (
-    "CumSum",
-    "GatherElements",
-    "GatherND",
-    "Scan",
-    "Scatter",
-    "ScatterElements",
-    "ScatterND",
-)
+_CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
 
 # Larger tensors are weights, whose values neither shape inference nor the rewrite reads.
 _SMALL_ELEMENTS = 1024
@@ -44,14 +35,24 @@ def dtype_name(element_type: int, what: str) -> str:
     return DTYPE_NAMES[element_type]
 
 
+def copy_of(message: Any) -> Any:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
+
+
+def is_standard(node: NodeProto | None, *operators: str) -> bool:
+    return node is not None and node.op_type in operators and node.domain in STANDARD_DOMAINS
+
+
 def is_candidate(node: NodeProto) -> bool:
-    return node.op_type in OPERATORS and node.domain in STANDARD_DOMAINS
+    return is_standard(node, *OPERATORS)
 
 
 def is_pure(node: NodeProto) -> bool:
     """Whether the node is a standard one whose results follow from its inputs alone."""
     is_random = node.op_type.startswith(("Random", "Bernoulli", "Dropout", "Multinomial"))
-    return node.domain in STANDARD_DOMAINS and not is_random and not list(subgraphs(node))
+    return node.domain in STANDARD_DOMAINS and not is_random and not subgraphs(node)
 
 
 def is_small(tensor: TensorProto) -> bool:
@@ -66,11 +67,10 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    if node.op_type not in _CONTROL_FLOW and not node.domain:
+        return []  # Reading every node's attributes would be most of a rewrite's time.
+    return [g for each in node.attribute for g in ([each.g] if each.HasField("g") else each.graphs)]
 
 
 def walk(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -86,6 +86,12 @@ def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
         yield from walk(holder.node)
 
 
+def all_graphs(model: ModelProto) -> Iterator[GraphProto]:
+    yield model.graph
+    for node in all_nodes(model):
+        yield from subgraphs(node)
+
+
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     yield from model.graph.initializer
     for node in all_nodes(model):
@@ -96,103 +102,34 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
 
 def names_read(node: NodeProto) -> set[str]:
     """Return a node's inputs, and every name that its subgraphs read."""
-    names: set[str] = set()
-    for inner in walk([node]):
-        names.update(inner.input)
-        names.update(value.name for graph in subgraphs(inner) for value in graph.output)
+    names = set(node.input)
+    for graph in subgraphs(node):
+        names.update(*map(names_read, graph.node), (value.name for value in graph.output))
     return names
 
 
-def remove_unused(graph: GraphProto) -> None:
-    """Drop the nodes and initializers that no output depends on."""
+def unread_names(model: ModelProto) -> set[str]:
+    """Return the values that nothing reads. The runtime still checks the nodes that make them."""
+    made = {name for node in all_nodes(model) for name in node.output}
+    made |= {tensor.name for graph in all_graphs(model) for tensor in graph.initializer}
+    read = {name for node in all_nodes(model) for name in node.input}
+    return made - read - {each.name for graph in all_graphs(model) for each in graph.output} - {""}
+
+
+def remove_unused(graph: GraphProto, kept: set[str]) -> None:
+    """Drop the nodes and initializers that neither an output nor a `kept` value depends on."""
     used = {value.name for value in graph.output}
     for index in reversed(range(len(graph.node))):
         node = graph.node[index]
-        if node.domain in STANDARD_DOMAINS and used.isdisjoint(node.output):
+        is_needed = any(name and (name in used or name in kept) for name in node.output)
+        if node.domain in (*STANDARD_DOMAINS, DOMAIN) and not is_needed:
             del graph.node[index]
             continue
         for inner in subgraphs(node):
-            remove_unused(inner)
+            remove_unused(inner, kept)
         used |= names_read(node) | set(node.output)
-    used.update(value.name for value in graph.input)
+    used |= kept | {value.name for value in graph.input}
     for entries in (graph.initializer, graph.value_info):
         for index in reversed(range(len(entries))):
             if entries[index].name not in used:
                 del entries[index]
-
-
-class Scope:
-    """The values that one graph can see: its own, then those of the graphs around it."""
-
-    def __init__(self, graph: GraphProto, outer: "Scope | None" = None) -> None:
-        self.graph = graph
-        self._outer = outer
-        self._producers = {name: node for node in graph.node for name in node.output}
-        self._types = {
-            tensor.name: helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-            for tensor in graph.initializer
-        }
-        for value in (*graph.output, *graph.value_info, *graph.input):
-            if value.type.tensor_type.elem_type:
-                self._types[value.name] = value.type
-        inputs = {value.name for value in graph.input}
-        # An initializer that is also an input is only its default.
-        self._tensors = {t.name: t for t in graph.initializer if t.name not in inputs}
-        for node in graph.node:
-            if node.op_type == "Constant" and node.domain in STANDARD_DOMAINS:
-                self._add_constant(node)
-        self._own = {*inputs, *self._tensors, *self._producers}
-
-    def _add_constant(self, node: NodeProto) -> None:
-        for name, value in attributes_of(node).items():
-            if name.startswith(("value_int", "value_float")):
-                dtype = np.int64 if "int" in name else np.float32
-                self._tensors[node.output[0]] = numpy_helper.from_array(np.array(value, dtype))
-            elif name == "value":
-                self._tensors[node.output[0]] = value
-
-    def _owner(self, name: str) -> "Scope":
-        return self if self.owns(name) or self._outer is None else self._outer._owner(name)
-
-    def owns(self, name: str) -> bool:
-        return name in self._own
-
-    def producer(self, name: str) -> NodeProto | None:
-        return self._owner(name)._producers.get(name)
-
-    def tensor(self, name: str) -> TensorProto | None:
-        """Return the tensor behind a constant."""
-        return self._owner(name)._tensors.get(name)
-
-    def small_constant(self, name: str) -> np.ndarray | None:
-        tensor = self.tensor(name)
-        if tensor is None or uses_external_data(tensor) or not is_small(tensor):
-            return None
-        return numpy_helper.to_array(tensor)
-
-    def _type(self, name: str) -> onnx.TypeProto.Tensor:
-        return self._owner(name)._types.get(name, onnx.TypeProto()).tensor_type
-
-    def element_type(self, name: str) -> int:
-        tensor = self.tensor(name)
-        return self._type(name).elem_type if tensor is None else tensor.data_type
-
-    def declare(self, name: str, element_type: int) -> None:
-        """Give a value of this graph its type, if inference found none."""
-        if not self.element_type(name):
-            self.graph.value_info.append(helper.make_tensor_value_info(name, element_type, None))
-            self._types[name] = self.graph.value_info[-1].type
-
-    def shape(self, name: str) -> tuple[int | None, ...] | None:
-        """Return None for an unknown rank, and None in place of each unknown dimension."""
-        if (tensor := self.tensor(name)) is not None:
-            return tuple(tensor.dims)
-        known = self._type(name)
-        if not known.HasField("shape"):
-            return None
-        sizes = (dim.dim_value if dim.HasField("dim_value") else -1 for dim in known.shape.dim)
-        return tuple(size if size >= 0 else None for size in sizes)
-
-    def has_fixed_shape(self, name: str) -> bool:
-        shape = self.shape(name)
-        return shape is not None and None not in shape

@@ -1,80 +1,92 @@
-"""Opening an ONNX Runtime session on a rewritten model."""
+"""Opening an ONNX Runtime session on a model, rewritten if keyfold takes any of its nodes.
+
+Whatever needs the onnx package is imported only for a model that has such an operator.
+"""
 
 import os
-import shutil
-import tempfile
-import weakref
-from pathlib import Path
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import onnxruntime
-from google.protobuf.message import EncodeError  # type: ignore[import-untyped]
-from onnx import ModelProto, helper
 
-from ._files import Source, external_tensors, load_tensor, read_model, save_model
-from ._graphs import all_nodes
-from ._rewrite import DOMAIN, rewrite_model
+from . import _wire
+from ._operators import DOMAIN, OPERATORS
+from ._options import Options
 
-_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
-_FIRST_RUNTIME_WITH_FOLDER_ENTRY = (1, 21)
-_LARGEST_MESSAGE = 2**31 - 1
+Serialised = bytes | str | os.PathLike[str]
+
+_OP_TYPE_FIELD, _DOMAIN_FIELD = 4, 7
+_SIGNS_OF_WORK = [
+    *(_wire.text_field(_OP_TYPE_FIELD, name) for name in OPERATORS),
+    _wire.text_field(_DOMAIN_FIELD, DOMAIN),
+]
 
 
 def open_session(
-    model: ModelProto | bytes | str | os.PathLike[str],
-    library: str,
-    options: onnxruntime.SessionOptions | None,
-    *args: Any,
-    **kwargs: Any,
+    model: Any, library: str, given: Any, choices: dict[str, bool], *args: Any, **kwargs: Any
 ) -> onnxruntime.InferenceSession:
-    options = options or onnxruntime.SessionOptions()
-    source = read_model(model)
-    source.model = rewrite_model(source).model
-    _record_threads(source.model, options.intra_op_num_threads)
-    options.register_custom_ops_library(library)
-    _locate_external_data(source, options)
-    content = _serialise(source.model)
-    if content is not None:
-        return onnxruntime.InferenceSession(content, options, *args, **kwargs)
-    # Only a file can hand over more than 2 GB. The session reads it again in `set_providers`.
-    folder = tempfile.mkdtemp(prefix="keyfold-")
+    if not isinstance(model, bytes | str | os.PathLike):
+        from ._files import serialised
+
+        model = serialised(model) or model
+    is_serialised = isinstance(model, bytes | str | os.PathLike)
+    options = Options(given)
+
+    def stock() -> onnxruntime.InferenceSession:
+        return onnxruntime.InferenceSession(model, options.value, *args, **kwargs)
+
+    with options.lock:
+        may_hold_work = not is_serialised or bool(choices) or _may_hold_work(model)
+        if may_hold_work or given is not None:
+            options.value.register_custom_ops_library(library)
+        if not may_hold_work:
+            return _open_untouched(model, stock)
+
+        from ._handover import Handover
+        from ._rewritten_session import Session
+
+        handover = Handover(model, options, choices)
+        if is_serialised and not handover.takes_any:
+            handover.abandon()
+            return stock()
+        try:
+            session = Session(handover, library, *args, **kwargs)
+            if handover.adopt_overridden_sizes(session):
+                del session
+                session = Session(handover, library, *args, **kwargs)
+        except Exception as error:
+            if not is_serialised:
+                raise
+            session = stock()  # If the fault is the model's, this names it as users know it.
+            _warn_of_stock(f"ONNX Runtime cannot open the rewritten model ({error})", 4)
+        return session
+
+
+def _may_hold_work(model: Serialised) -> bool:
     try:
-        path = Path(folder, "model.onnx")
-        save_model(source, path, split=True)
-        session = onnxruntime.InferenceSession(path, options, *args, **kwargs)
-    except BaseException:
-        shutil.rmtree(folder)
+        outline, _ = _wire.set_weights_aside(_wire.content_of(model))
+    except ValueError:
+        return False
+    return any(sign in outline for sign in _SIGNS_OF_WORK)
+
+
+def _open_untouched(model: Serialised, stock: Callable[[], Any]) -> Any:
+    if _wire.content_of(model)[4:8] == b"ORTM":
+        _warn_of_stock("a model in the ORT format cannot be rewritten", 5)
+        return stock()
+    try:
+        return stock()
+    except Exception:
+        from ._files import read_model
+
+        read_model(model)  # It says plainly when this is no model at all.
         raise
-    weakref.finalize(session, shutil.rmtree, folder, ignore_errors=True)
-    return session
 
 
-def _record_threads(model: ModelProto, threads: int) -> None:
-    """Tell keyfold's nodes how many shares to cut work into; a kernel cannot ask the runtime."""
-    for node in all_nodes(model):
-        if node.domain == DOMAIN:
-            kept = [attribute for attribute in node.attribute if attribute.name != "threads"]
-            del node.attribute[:]
-            node.attribute.extend([*kept, helper.make_attribute("threads", threads)])
-
-
-def _locate_external_data(source: Source, options: onnxruntime.SessionOptions) -> None:
-    """A model passed as bytes has no folder of its own."""
-    external = external_tensors(source.model)
-    if not external or source.folder == Path():
-        return
-    version = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
-    if version >= _FIRST_RUNTIME_WITH_FOLDER_ENTRY:
-        options.add_session_config_entry(_FOLDER_ENTRY, str(source.folder))
-    else:
-        for tensor in external:
-            load_tensor(tensor, source.folder)
-
-
-def _serialise(model: ModelProto) -> bytes | None:
-    """Return None past protobuf's limit, which its versions report in different ways."""
-    try:
-        content = model.SerializeToString()
-    except (EncodeError, ValueError):
-        return None
-    return content if len(content) <= _LARGEST_MESSAGE else None
+def _warn_of_stock(reason: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"keyfold.onnx.session: {reason}, so the runtime's own kernels run all of it",
+        RuntimeWarning,
+        stacklevel,
+    )

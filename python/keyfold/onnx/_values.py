@@ -1,12 +1,15 @@
-"""The values of a Scan body while it is lowered, and one node's view of them."""
+"""The values of a loop's body while it is lowered, and one node's view of them."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto
 
-from ._graphs import Scope, attributes_of
+from ._graphs import attributes_of
+from ._scope import Scope
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Value:
     def of(builder: Any, item: "Item | None") -> "Value":
         if isinstance(item, Value):
             return item
+        if isinstance(item, Lengths):
+            raise ValueError("it needs a length that is unknown until the model runs")
         if not isinstance(item, np.ndarray):
             raise TypeError("a tensor was expected")
         return Value(builder, builder.constant(item))
@@ -53,6 +58,18 @@ class Value:
             return self
         return Value(self.builder, self.builder.cast(self.number, dtype))
 
+    def widened(self) -> "Value":
+        """Return a 16-bit float as float32, for an operator that rounds only its result."""
+        return self.cast("float32") if "float16" in self.dtype else self
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, first: "Value", *others: Any
+    ) -> "Value":
+        return first.apply(ufunc.__name__, *others)
+
+    def __abs__(self) -> "Value":
+        return self.apply("absolute")
+
     def __add__(self, other: "Value | float") -> "Value":
         return self.apply("add", other)
 
@@ -62,11 +79,29 @@ class Value:
     def __mul__(self, other: "Value | float") -> "Value":
         return self.apply("multiply", other)
 
+    def __rmul__(self, other: float) -> "Value":
+        return self * other
+
     def __truediv__(self, other: "Value | float") -> "Value":
         return self.apply("divide", other)
 
 
-Item = Value | np.ndarray | list[Value]
+@dataclass(frozen=True)
+class Lengths:
+    """A shape, with -1 for each length that is unknown. Only Gather and Slice take it."""
+
+    values: np.ndarray
+
+    @staticmethod
+    def of(lengths: Any) -> "Lengths | np.ndarray":
+        if isinstance(lengths, tuple):
+            lengths = np.array([-1 if each is None else each for each in lengths], np.int64)
+        return Lengths(lengths) if (lengths < 0).any() else lengths
+
+
+Item = Value | np.ndarray | list[Value] | Lengths
+
+Lowering = Callable[["Call"], Item | tuple[Item, ...]]
 
 
 class Call:
@@ -80,13 +115,22 @@ class Call:
         self.opset = opset
         self.output_count = len(node.output)
         self._builder = builder
-        self._shape = scope.shape(node.input[0]) if node.input else None
+        self._shapes = [scope.shape(name) if name else None for name in node.input]
 
     def __getitem__(self, index: int) -> Value:
         return Value.of(self._builder, self.items[index])
 
     def operands(self) -> list[Value]:
         return [self[index] for index in range(len(self.items))]
+
+    def widened(self) -> "Call":
+        """Return the same call, with float32 for its float16 operands."""
+        wide = copy.copy(self)
+        wide.items = [
+            self[index].widened() if getattr(item, "dtype", None) == "float16" else item
+            for index, item in enumerate(self.items)
+        ]
+        return wide
 
     def has(self, index: int) -> bool:
         return index < len(self.items) and self.items[index] is not None
@@ -103,11 +147,14 @@ class Call:
             return [int(value) for value in self.constant(index).flat]
         return list(self.attributes.get(name, []))
 
+    def known_shape(self, index: int = 0) -> tuple[int | None, ...] | None:
+        return self._shapes[index]
+
     def shape(self) -> tuple[int | None, ...]:
-        """Return what is known of the first input's shape."""
-        if self._shape is None:
+        """Return what is known of the first input's shape, which must include its rank."""
+        if (shape := self._shapes[0]) is None:
             raise ValueError("the rank of its input is unknown")
-        return self._shape
+        return shape
 
     def length(self, axis: int) -> int:
         length = self.shape()[axis]

@@ -24,6 +24,10 @@ def _find(path: str, use: Callable[..., Any] | None = None) -> Any:
     return use or found
 
 
+# The benchmarks export loops with these two.
+script = _find("jit._script.script")
+scan = _find("_higher_order_ops.scan")
+
 is_any_autocast_enabled = _find("_C._is_any_autocast_enabled")
 count_dispatch_modes = _find("_C._len_torch_dispatch_stack")
 are_transforms_active = _find("_C._are_functorch_transforms_active")

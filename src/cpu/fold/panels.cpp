@@ -37,6 +37,7 @@ void fold_panels(const Fold& fold, const Groups& groups, bool skips_absent, int6
     part.values = buffer.view({1, length, columns}, {0, stride, item_bytes});
     copy(narrow(fold.values, 2, first, columns), part.values);
     part.out = narrow(fold.out, 2, first, columns);
+    if (fold.start.has_storage()) part.start = narrow(fold.start, 2, first, columns);
     fold_grouped(part, in_order, skips_absent || groups.keys.has_storage());
   }
 }

@@ -20,6 +20,12 @@ Shape without(const Shape& shape, int axis) {
   return shape.slice(0, axis).append(shape.slice(axis + 1, shape.size()));
 }
 
+Tensor extreme_of_nothing(Op op, DType dtype) {
+  if (dtype == DType::Bool) return Tensor::of<int64_t>({op == Op::Min ? 1 : 0}, Shape{}).to(dtype);
+  const double bound = op == Op::Min ? highest<double>() : lowest<double>();
+  return Tensor::of<double>({bound}, Shape{}).to(dtype);  // Integers saturate.
+}
+
 /// Appends nodes to a step, leaving out those that would change nothing.
 class Nodes {
  public:
@@ -210,6 +216,9 @@ class Lowering {
     const int64_t length = nodes_.shape(operand)[axis];
     const Shape shape = without(nodes_.shape(operand), axis);
     const DType dtype = nodes_.dtype(operand);
+    if (length == 0 && (node.op == Op::Min || node.op == Op::Max)) {
+      return nodes_.view(Op::Broadcast, constant(extreme_of_nothing(node.op, node.dtype)), shape);
+    }
     const Op op = node.op == Op::Mean ? Op::Sum : node.op;
     // A sum multiplies as it goes, which saves storing the products.
     const StepNode& terms = scan_.nodes[operand];

@@ -127,7 +127,7 @@ ScanResult scan(const Program& body, const Tensors& states, const Tensors& input
 }
 
 FusedScan::FusedScan(Program body, Tensors states, Tensors inputs, ScanOptions options,
-                     Tensors captures)
+                     Tensors captures, EmptyExtreme empty)
     : body_(std::move(body)),
       states_(std::move(states)),
       inputs_(std::move(inputs)),
@@ -135,7 +135,7 @@ FusedScan::FusedScan(Program body, Tensors states, Tensors inputs, ScanOptions o
       options_(std::move(options)) {
   check_devices(states_, inputs_, captures_);
   specs_ = infer_fused(body_.data(), specs_of(states_), specs_of(inputs_), options_,
-                       specs_of(captures_), values_);
+                       specs_of(captures_), values_, empty);
 }
 
 ScanResult FusedScan::run(const std::function<void()>& poll) const {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "keyfold/scan.h"
+#include "ops/scan/scan_rules.h"
 
 namespace keyfold {
 
@@ -11,7 +12,8 @@ class KEYFOLD_API FusedScan {
  public:
   /// Checks everything, and runs nothing.
   FusedScan(Program body, std::vector<Tensor> states, std::vector<Tensor> inputs,
-            ScanOptions options, std::vector<Tensor> captures);
+            ScanOptions options, std::vector<Tensor> captures,
+            EmptyExtreme empty = EmptyExtreme::Error);
 
   /// The results' types and shapes, with every dimension known.
   const infer::ScanResult& specs() const { return specs_; }

@@ -86,7 +86,7 @@ void check_arguments(const char* kind, const ProgramData& program, const std::ve
 }
 
 std::vector<Spec> infer_nodes(const ProgramData& program, const std::vector<Spec>& arguments,
-                              const std::vector<Spec>& captures) {
+                              const std::vector<Spec>& captures, EmptyExtreme empty) {
   std::vector<Spec> values;
   values.reserve(program.nodes.size());
   std::vector<PartialShape> operands;
@@ -99,7 +99,8 @@ std::vector<Spec> infer_nodes(const ProgramData& program, const std::vector<Spec
       case Role::Computed:
         operands.clear();
         for (const int operand : node.operands) operands.push_back(values[operand].shape);
-        values.push_back({result_shape(node.op, operands, node.attributes), node.dtype});
+        const Op op = empty == EmptyExtreme::Identity && is_reduction(node.op) ? Op::Sum : node.op;
+        values.push_back({result_shape(op, operands, node.attributes), node.dtype});
     }
   }
   return values;
@@ -123,14 +124,15 @@ void check_step_results(int64_t step, size_t num_states, const std::vector<Spec>
 
 infer::ScanResult infer_fused(const ProgramData& program, const std::vector<Spec>& states,
                               const std::vector<Spec>& inputs, const ScanOptions& options,
-                              const std::vector<Spec>& captures, std::vector<Spec>& values) {
+                              const std::vector<Spec>& captures, std::vector<Spec>& values,
+                              EmptyExtreme empty) {
   const OperatorName name("scan");
   check_arguments("state", program, program.states, states);
   check_arguments("input", program, program.inputs, inputs);
   check_arguments("capture", program, program.captures, captures);
   for (const Spec& capture : captures) check_dimensions("a capture", capture);
   const auto rule = [&](const std::vector<Spec>& arguments) {
-    values = infer_nodes(program, arguments, captures);
+    values = infer_nodes(program, arguments, captures, empty);
     std::vector<Spec> results;
     results.reserve(program.new_states.size() + program.emitted.size());
     for (const int node : program.new_states) results.push_back(values[node]);

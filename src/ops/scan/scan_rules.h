@@ -16,9 +16,13 @@ T option_for(const OneOrEach<T>& option, size_t sequence) {
 void check_step_results(int64_t step, size_t num_states, const std::vector<Spec>& expected,
                         const std::vector<Spec>& results);
 
+/// What a body's minimum or maximum of no elements is. NumPy refuses it, and ONNX defines it.
+enum class EmptyExtreme : uint8_t { Error, Identity };
+
 /// infer::scan, which also leaves the type and shape of each of the program's nodes in `values`.
 infer::ScanResult infer_fused(const ProgramData& program, const std::vector<Spec>& states,
                               const std::vector<Spec>& inputs, const ScanOptions& options,
-                              const std::vector<Spec>& captures, std::vector<Spec>& values);
+                              const std::vector<Spec>& captures, std::vector<Spec>& values,
+                              EmptyExtreme empty = EmptyExtreme::Error);
 
 }  // namespace keyfold

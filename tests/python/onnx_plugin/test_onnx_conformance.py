@@ -23,11 +23,12 @@ FUNCTIONS = {
 }
 
 # Importing a module makes its cases. Collecting those of every operator takes far longer.
-for name in FUNCTIONS:
+for name in (*FUNCTIONS, "Loop"):
     importlib.import_module(f"{node_cases.__name__}.{name.lower()}")
 CASES = [
     case for case in node_cases._NodeTestCases if case.model.graph.node[0].op_type in FUNCTIONS
 ]
+LOOPS = [case for case in node_cases._NodeTestCases if case.model.graph.node[0].op_type == "Loop"]
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 
@@ -40,6 +41,7 @@ def data_sets(case):
 
 def test_every_operator_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == set(FUNCTIONS)
+    assert LOOPS
 
 
 @each_case
@@ -55,6 +57,14 @@ def test_session(case, tmp_path):
         assert domains == [""] and "opset 8" in reasons(case.model)[0]
     else:
         assert domains == ["keyfold"]
+
+
+@pytest.mark.parametrize("case", LOOPS, ids=lambda case: case.name)
+def test_loops(case):
+    session, names = kf.onnx.session(case.model), [value.name for value in case.model.graph.input]
+    for inputs, expected in case.data_sets:
+        results = session.run(None, dict(zip(names, inputs, strict=True)))
+        np.testing.assert_equal(results, list(expected))
 
 
 @each_case

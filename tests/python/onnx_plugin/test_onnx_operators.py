@@ -245,18 +245,39 @@ def test_expanded_indices_are_not_made(shape):
         run_session(model, feeds | {"at": np.zeros((2, 1), "i8")})
 
 
-def test_a_scatter_after_an_operator_that_onnx_does_not_know():
-    text = """g (float[4] x, int64[4, 1] at) => (float[4] y) {
+def test_types_are_known_after_the_runtimes_own_operators():
+    text = """g (float[1, 4, 2] x, int64[4, 1] at, float[2] gain) => (float[4, 2] y) {
         a = com.microsoft.Gelu(x)
+        normal, , , total = com.microsoft.SkipLayerNormalization(a, x, gain)
+        sum = Add(normal, total)
+        b = Squeeze(sum)
+        picked = GatherND(b, at)
+        c = ScatterND(b, at, picked)
+        d = com.microsoft.FastGelu(c)
+        e = Scan(d) <num_scan_inputs = 1, body = step (row) => (twice) { twice = Add(row, row) }>
+        y = Neg(e)
+    }"""
+    feeds = {"x": np.arange(8, dtype="f").reshape(1, 4, 2), "at": np.array([[3], [0], [2], [1]])}
+    model = parse(text, domains=', "com.microsoft": 1')
+    assert_agrees_with_stock(model, feeds | {"gain": np.float32([1, 2])})
+
+
+def test_only_a_reduction_is_taken_after_an_operator_that_nobody_knows():
+    text = """g (float[4] x, int64[4, 1] at) => (float[4] y) {
+        a = private.Mystery(x)
         b = ScatterND<reduction = "add">(a, at, a)
         c = ScatterND(b, at, b)
         y = Neg(c)
     }"""
-    model = parse(text, domains=', "com.microsoft": 1')
-    first, second = reasons(model)
+    first, second = reasons(parse(text, domains=', "private": 1'))
     assert first is None and "unknown" in second
-    feeds = {"x": np.float32([1, 2, 3, 4]), "at": np.array([[3], [0], [2], [1]])}
-    assert_same(kf.onnx.session(model).run(None, feeds), stock(model).run(None, feeds))
+
+
+@pytest.mark.parametrize(("batches", "tuples"), [((1,), (3,)), ((2,), (4, 3)), ((1, 2), (2, 2))])
+def test_gather_nd_shares_tuples_among_batches_as_the_runtime_does(batches, tuples):
+    rng = np.random.default_rng(0)
+    arrays = rng.random((*batches, 5, 2), "f"), rng.integers(5, size=(*tuples, 1))
+    assert_agrees_with_stock(*one_node("GatherND", *arrays, batch_dims=len(batches)))
 
 
 def large_scatter():

@@ -13,7 +13,8 @@ from onnx import numpy_helper
 
 import keyfold as kf
 from keyfold._cli import main
-from keyfold.onnx import _session
+from keyfold.onnx import _files
+from keyfold.onnx._graphs import all_nodes
 from onnx_models import (
     assert_agrees_with_stock,
     assert_same,
@@ -79,7 +80,7 @@ def test_session_takes_what_inference_session_takes(tmp_path):
     shared = options(2)
     for source in (model, model.SerializeToString(), path, str(path), kf.onnx.rewrite(path)):
         session = kf.onnx.session(source, sess_options=shared, providers=["CPUExecutionProvider"])
-        assert type(session) is ort.InferenceSession
+        assert isinstance(session, ort.InferenceSession)
         assert session.get_session_options().intra_op_num_threads == 2
         assert_same(session.run(None, LOOKUP), LOOKED_UP)
     del shared
@@ -117,10 +118,12 @@ def test_nodes_inside_loops_branches_and_functions():
     outer (x) => (y) { y = local.running(x) }"""
     model = parse(text, domains=', "local": 1')
     places = [verdict.place for verdict in verdicts(model)]
-    assert len(places) == 4 and places[:2] == ["loop/branch/read", "loop/branch/write"]
+    assert places == ["loop", "loop/branch/read", "loop/branch/write", "loop/branch/b", "m"]
+    assert reasons(model) == ["its body uses If, which keyfold cannot fuse", *[None] * 4]
     feeds = {"x": np.float32([1, 2, 3]), "n": np.array([1, 2, 4]), "at": np.array([[2], [2]])}
     for flag in (True, False):
-        assert_agrees_with_stock(model, feeds | {"flag": np.array(flag)})
+        given = feeds | {"flag": np.array(flag)}
+        assert_same(kf.onnx.session(model).run(None, given), stock(model).run(None, given))
 
 
 def test_constant_lookups_are_left_to_be_computed_at_load():
@@ -172,7 +175,7 @@ def test_external_data_behind_the_links_of_a_download_cache(external, tmp_path):
 
 
 def test_a_model_too_large_for_one_message_goes_through_a_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(_session, "_LARGEST_MESSAGE", 1000)
+    monkeypatch.setattr(_files, "_LARGEST_MESSAGE", 1000)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     session = kf.onnx.session(lookup_model())
     assert_same(session.run(None, LOOKUP), LOOKED_UP)
@@ -280,3 +283,17 @@ def test_a_model_saved_by_the_first_release_still_runs():
     rng = np.random.default_rng(0)
     feeds = {"x": rng.random((5, 4), "f"), "rows": np.array([[4], [0], [4], [-2], [1]])}
     assert_same(with_library(saved).run(None, feeds), stock(original).run(None, feeds), 1e-5)
+
+
+def test_a_model_saved_in_version_2_still_runs():
+    """The same holds for this file."""
+    folder = Path(__file__).parents[1] / "data"
+    original = onnx.parser.parse_model((folder / "onnx_version_2.txt").read_text())
+    saved = folder / "onnx_version_2.onnx"
+    assert len({node.op_type for node in all_nodes(onnx.load(saved)) if node.domain}) == 7
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.random((5, 4), "f"), "w": rng.random((4, 1), "f")}
+    feeds |= {"rows": np.array([4, 0, 4, 1]), "ids": np.array([[2], [2], [0], [3]])}
+    for ends in ([1, 1, 4], [2, 3, 3]):
+        given = feeds | {"starts": np.array([0, 1, 1]), "ends": np.array(ends)}
+        assert_same(with_library(saved).run(None, given), stock(original).run(None, given), 1e-6)

@@ -1,17 +1,14 @@
-"""Scan in ONNX models: its options, the operators of a body, and stored programs."""
+"""Scan in ONNX models: its options, what a body may hold, and stored programs."""
 
 import itertools
 
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 import keyfold as kf
-from keyfold.onnx._body_operators import LOWERINGS
 from onnx_models import (
     assert_same,
-    model_of,
     parse,
     reasons,
     run_reference,
@@ -98,107 +95,6 @@ def test_sequences_of_unequal_length_are_refused(run):
         run(model, {"x": np.zeros(3, "f"), "y": np.zeros(2, "f")})
 
 
-CONSTANTS = {
-    "half": np.float32(0.5),
-    "two": np.int64(2),
-    "three": np.float32([3]),
-    "first": np.int64([0]),
-    "last": np.int64([-1]),
-    "far": np.int64([-9]),
-    "back": np.int64([-2]),
-    "picks": np.int64([3, -1, 0]),
-    "parts": np.int64([1, 3]),
-    "keep": np.int64([0, 2, -1]),
-    "larger": np.int64([2, 1, 1]),
-    "bias": np.float32([1, 2, 3]),
-}
-UNARY = """Abs Ceil Elu Exp Floor HardSigmoid Identity LeakyRelu LogSoftmax Neg Reciprocal Relu
-    Sigmoid Softmax Softplus Softsign Tanh Transpose Flatten ReduceSum ReduceMax Shape"""
-BINARY = """Add Sub Mul Div Min Max Sum Mean PRelu Equal Less LessOrEqual Greater
-    GreaterOrEqual"""
-REDUCTIONS = "Sum Mean Min Max SumSquare L1 L2"
-# Of floats a and b, integers i and j (not 0), and bools p and q, all shaped (3, 4).
-BODIES = [
-    *(f"r = {name}(a)" for name in UNARY.split()),
-    *(f"r = {name}(a, b)" for name in BINARY.split()),
-    *(f"r = {name}(i, j)" for name in ("Div", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor")),
-    *(f"r = {name}(p, q)" for name in ("And", "Or", "Xor")),
-    *(f"r = Reduce{name}<keepdims = 0>(a, last)" for name in REDUCTIONS.split()),
-    "r = ReduceSum<noop_with_empty_axes = 1>(a)",
-    "r = ReduceSum(i, first)",
-    "m = Abs(a) r = ReduceLogSum(m, first)",
-    "m = Abs(a) s = Sqrt(m) r = Log(s)",
-    "s = Sqrt(a) r = IsNaN(s)",
-    "r = Not(p)",
-    "r = BitwiseNot(i)",
-    "r = Where(p, a, half)",
-    "r = Max(a, b, half)",
-    "r = Pow(a, two)",
-    "r = Pow(a, three)",
-    "r = Pow(i, two)",
-    "m = Abs(i) r = Pow(m, half)",
-    "r = Cast<to = 6>(a)",
-    "r = Cast<to = 9>(i)",
-    "r = CastLike(i, a)",
-    "r = Clip(a, half)",
-    "r = Clip(a, , half)",
-    "r = Softmax<axis = 0>(a)",
-    "t = Transpose<perm = [1, 0]>(b) r = MatMul(a, t)",
-    "r = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(a, b, bias)",
-    "r = Gemm<transA = 1>(a, b)",
-    "r = Reshape(a, keep)",
-    "s = Reshape(a, keep) r = Flatten<axis = -1>(s)",
-    "u = Unsqueeze(a, last) r = Squeeze(u)",
-    "u = Unsqueeze(a, first) r = Squeeze(u, first)",
-    "r = Expand(a, larger)",
-    "r = Concat<axis = -1>(a, b, a)",
-    "r = Slice(a, first, last)",
-    "r = Slice(a, last, far, last, back)",
-    "r = Slice(a, far, far, last, last)",
-    "s, r = Split<axis = 1>(a, parts)",
-    "s, r = Split<axis = 0, num_outputs = 2>(a)",
-    "s = SplitToSequence<axis = 1>(a, parts) k = Squeeze(last) r = SequenceAt(s, k)",
-    "s = SplitToSequence<keepdims = 0>(a) r = SequenceAt(s, two)",
-    "r = Gather(a, two)",
-    "r = Gather<axis = -1>(a, picks)",
-    "s = Shape(a) n = Gather(s, last) z = Concat<axis = 0>(n, last) r = Reshape(b, z)",
-    "s = Shape(a) z = ConstantOfShape(s) r = Sub(z, b)",
-    "c = Constant<value_floats = [1.0, 2.0, 3.0, 4.0]>() r = Mul(a, c)",
-]
-OTHER_OPSETS = [
-    (9, "r = Clip<min = -0.5>(a)"),
-    (9, "r = Slice<starts = [1], ends = [9], axes = [1]>(a)"),
-    (11, "r = ReduceSum<axes = [0]>(a)"),
-    (11, "s, r = Split<axis = 1>(a)"),
-    (11, "u = Unsqueeze<axes = [0]>(a) r = Softmax(u)"),
-    (24, "r = Swish<alpha = 2.0>(a)"),
-]
-
-
-@pytest.mark.parametrize(("opset", "body"), [(18, body) for body in BODIES] + OTHER_OPSETS)
-def test_body_operators(opset, body):
-    rng = np.random.default_rng(1)
-    a, b = (3 * rng.standard_normal((2, 5, 3, 4))).astype("f")
-    b[0] = a[0]
-    i, j = rng.choice([-7, -2, 3, 5], (2, 5, 3, 4))
-    feeds = {"A": a, "B": b, "I": i, "J": j, "P": a > 0, "Q": b > 1}
-    graph = parse(f"g (a, b, i, j, p, q) => (r) {{ {body} }}").graph
-    read = {name for node in graph.node for name in node.input}
-    graph.initializer.extend(
-        numpy_helper.from_array(np.array(v), name) for name, v in CONSTANTS.items() if name in read
-    )
-    scan = helper.make_node("Scan", list(feeds), ["y"], body=graph, num_scan_inputs=6)
-    model = model_of([scan], feeds, ["y"], opset)
-    # ONNX Runtime refuses a body whose result has no known rank.
-    oracle = ReferenceEvaluator(model) if "Sequence" in body else stock(model)
-    assert_same(run_session(model, feeds), oracle.run(None, feeds), 1e-5)
-
-
-def test_every_body_operator_is_tried():
-    text = " ".join([*BODIES, *(body for _, body in OTHER_OPSETS)])
-    assert [n for n in LOWERINGS if f" {n}(" not in text and f" {n}<" not in text] == []
-
-
 def test_a_body_that_calls_a_function_and_captures_outer_values(run):
     text = """g (float[2, 40] h, float[T, 2, 40] x, float[40] rate)
         => (float[2, 40] y, float[T, 2, 40] z) {
@@ -274,7 +170,7 @@ def test_reference_scans_strings(steps):
                 e = Identity(h)
             }>
     }""")
-    assert reasons(model) == ["s has type string"]
+    assert reasons(model) == ["h has type string"]
     words = np.array([["a"], ["bb"], ["c"], ["dd"]], object)
     results = run_reference(model, {"s": words[0], "x": words[1 : steps + 1]})
     assert_same(results, [words[steps], words[:steps]])
@@ -311,8 +207,8 @@ def test_a_damaged_program_is_an_error():
 
 
 def test_a_node_of_a_later_version_is_refused():
-    with pytest.raises(Exception, match=r"version 2 .* upgrade keyfold"):
-        with_library(changed(running_sum(), "version", lambda a: setattr(a, "i", 2)))
+    with pytest.raises(Exception, match=r"version 3 .* upgrade keyfold"):
+        with_library(changed(running_sum(), "version", lambda a: setattr(a, "i", 3)))
 
 
 def test_a_node_that_does_not_match_its_program_is_an_error():

@@ -103,7 +103,7 @@ def test_unchanged_layers_check_their_results(capsys):
     suites = ["--suite", "geometric", "--suite", "compiled"]
     assert main(["bench", "pyg-*-large", "compiled-gin-words", *suites, *QUICK]) == 0
     shown = capsys.readouterr().out
-    assert "pyg-gat-large" in shown and "Peak memory" in shown and "is wrong" not in shown
+    assert "pyg-gat-large" in shown and "Memory" in shown and "is wrong" not in shown
 
 
 def test_jax_programs_check_their_results(capsys):

@@ -1,5 +1,8 @@
 """Building small ONNX models, and running them by each route."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -54,7 +57,7 @@ def with_library(content):
 
 
 def verdicts(model):
-    return rewrite_model(read_model(model)).verdicts
+    return rewrite_model(read_model(model))[1]
 
 
 def reasons(model):
@@ -64,6 +67,15 @@ def reasons(model):
 def run_session(model, feeds, threads=2):
     assert set(reasons(model)) == {None}
     return kf.onnx.session(model, options(threads)).run(None, feeds)
+
+
+def operators_run(model, feeds, folder):
+    """Return the operators that the runtime's profile shows for one run, at any depth."""
+    profiling = options(enable_profiling=True, profile_file_prefix=str(folder / "profile"))
+    session = kf.onnx.session(model, profiling)
+    session.run(None, feeds)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    return [event["args"]["op_name"] for event in events if event["cat"] == "Node"]
 
 
 def run_reference(model, feeds):

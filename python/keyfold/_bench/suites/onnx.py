@@ -1,21 +1,26 @@
 """ONNX models in `keyfold.onnx.session` against the same models in stock ONNX Runtime."""
 
 import functools
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import onnx as keyfold_onnx
 from ..._runtime import get_num_threads
+from ..._segment import segment_reduce
 from ..case import Call, Case, Config, close_to, installed
+from ..measure import return_free_memory
 from ..workloads import KI, ROWS, Workload, make_ids, make_values
 
 
 class Job(NamedTuple):
-    model: Any
+    model: bytes
     feeds: dict[str, np.ndarray]
     races: bool = False  # Stock ONNX Runtime is right on one thread only.
+    rival: Call | None = None  # A keyfold call that is raced in place of stock ONNX Runtime.
 
 
 def _job(nodes: str, **feeds: np.ndarray) -> Job:
@@ -27,7 +32,7 @@ def _job(nodes: str, **feeds: np.ndarray) -> Job:
     for name, value in feeds.items():
         element_type = helper.np_dtype_to_tensor_dtype(value.dtype)
         model.graph.input.append(helper.make_tensor_value_info(name, element_type, value.shape))
-    return Job(model, feeds)
+    return Job(model.SerializeToString(), feeds)
 
 
 def _scan(step: str, **feeds: np.ndarray) -> Job:
@@ -55,7 +60,7 @@ def _neighbours(batch: int, config: Config) -> Job:
 
     points = make_values(max(config.scaled(10000), 5), 32)
     model = to_onnx(KNeighborsRegressor().fit(points, points[:, 0]), points[:1])
-    return Job(model, {"X": make_values(batch, 32, seed=2)})
+    return Job(model.SerializeToString(), {"X": make_values(batch, 32, seed=2)})
 
 
 def _scatter_rows(workload: Workload, config: Config) -> Job:
@@ -93,8 +98,77 @@ def _cumsum(axis: int, rows: int, config: Config) -> Job:
     return _job("y = CumSum(x, axis)", x=x, axis=np.array(axis))
 
 
+def _exported_loop(name: str, steps: int, batch: int, width: int, config: Config) -> Job:
+    from .. import onnx_exports as models
+
+    module = {
+        "loop": models.Recurrence(width),
+        "cubes": models.Cubic(),
+        "set-row": models.RowWriter(),
+        "normed-cell": models.NormedCell(width),
+        "gru": models.ScannedGru(width),
+    }[name]
+
+    def feeds(steps: int, batch: int) -> dict[str, np.ndarray]:
+        leading = (batch, steps) if name == "normed-cell" else (steps, batch)
+        return {"x": make_values(*leading, width), "h": make_values(batch, width, seed=2)}
+
+    model = models.exported(module, feeds(3, 2), "dynamo" if name == "gru" else "script")
+    return Job(model, feeds(config.scaled(steps) + 1, batch))
+
+
+def _embedding_bags(exporter: str, mode: str, config: Config) -> Job:
+    from torch.nn import EmbeddingBag
+
+    from ..onnx_exports import exported
+
+    words, bags = config.scaled(64 * KI), config.scaled(2 * KI) + 1
+    sizes = make_ids("uniform", bags, 39) + 1
+    feeds = {"words": make_ids("zipf", int(sizes.sum()), words), "offsets": sizes.cumsum() - sizes}
+    return Job(exported(EmbeddingBag(words, 64, mode=mode), feeds, exporter), feeds)
+
+
+def _graph_convolution(exporter: str, against_keyfold: bool, config: Config) -> Job:
+    from ..onnx_exports import Propagation, exported
+
+    nodes, edges = config.scaled(16 * KI) + 1, config.scaled(256 * KI) + 1
+    x, weights = make_values(nodes, 64), make_values(edges, seed=2)
+    sources, targets = (make_ids("uniform", edges, nodes, seed=seed) for seed in (3, 4))
+    feeds = {"x": x, "sources": sources, "targets": targets, "weights": weights}
+    call = functools.partial(segment_reduce, x, targets, nodes, rows=sources, weights=weights)
+    model = exported(Propagation(), feeds, exporter)
+    return Job(model, feeds, rival=call if against_keyfold else None)
+
+
+def _exported_jobs() -> Iterator[tuple[str, str, Callable[[Config], Job]]]:
+    partial = functools.partial
+    for batch, width in ((1, 16), (8, 128)):
+        yield "Loop", f"loop-{batch}x{width}", partial(_exported_loop, "loop", 1000, batch, width)
+    for batch in (1, 8, 64):
+        for name in ("gru", "normed-cell"):
+            yield (
+                "exported cells",
+                f"{name}-{batch}x64",
+                partial(_exported_loop, name, 200, batch, 64),
+            )
+    yield "others", "cubes", partial(_exported_loop, "cubes", 200, 16, KI)
+    yield "others", "set-row", partial(_exported_loop, "set-row", 200, 1, 64)
+    for exporter in ("trace", "dynamo"):
+        for mode in ("sum", "mean", "max"):
+            yield (
+                "EmbeddingBag",
+                f"bags-{mode}-{exporter}",
+                partial(_embedding_bags, exporter, mode),
+            )
+        convolution = partial(_graph_convolution, exporter)
+        yield "graph convolution", f"graph-{exporter}", partial(convolution, False)
+        yield "graph, against keyfold", f"graph-{exporter}-call", partial(convolution, True)
+
+
 def _jobs() -> Iterator[tuple[str, str, Callable[[Config], Job]]]:
     partial = functools.partial
+    if installed("torch") and installed("onnxscript"):
+        yield from _exported_jobs()
     yield "scan", "recur-long", partial(_recurrence, 64 * KI, 16)
     yield "scan", "recur-wide", partial(_recurrence, 4 * KI, 4 * KI)
     for batch, width in ((1, 64), (1, 192), (8, 64)):
@@ -126,7 +200,7 @@ def _case(name: str, group: str, job: Job) -> Case:
     def runner(open_session: Any, threads: int) -> Call:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        session = open_session(job.model.SerializeToString(), options)
+        session = open_session(job.model, options)
         return lambda: session.run(None, job.feeds)[0]
 
     serial = runner(onnxruntime.InferenceSession, 1)
@@ -136,9 +210,38 @@ def _case(name: str, group: str, job: Job) -> Case:
         name,
         group,
         runner(keyfold_onnx.session, get_num_threads()),
-        peers=one if job.races else one | threaded,
+        peers={"segment_reduce": job.rival} if job.rival else one if job.races else one | threaded,
         check=close_to(serial()),
         extras=threaded if job.races else {},
+    )
+
+
+def _opening(name: str, path: Path, config: Config) -> Case:
+    """Each opening starts without free memory to reuse, as a program's only one does."""
+    import onnxruntime
+
+    from ..onnx_exports import Encoder, exported
+
+    width = max(config.scaled(768), 8)
+    feeds = {"x": make_values(4, 2, width) / 4}
+    path.write_bytes(exported(Encoder(width, config.scaled(8)), feeds))
+    is_close = close_to(onnxruntime.InferenceSession(path).run(None, feeds)[0])
+
+    def opener(open_session: Any) -> Call:
+        def call() -> Any:
+            return_free_memory()
+            return open_session(path)
+
+        return call
+
+    return Case(
+        name,
+        "ONNX opening a session",
+        opener(keyfold_onnx.session),
+        {"onnxruntime": opener(onnxruntime.InferenceSession)},
+        check=lambda session: is_close(session.run(None, feeds)[0]),
+        release=return_free_memory,
+        is_kept=True,
     )
 
 
@@ -148,3 +251,6 @@ def cases(config: Config) -> Iterator[Case]:
     for group, name, make in _jobs():
         if config.wants(f"onnx-{name}"):
             yield _case(f"onnx-{name}", f"ONNX {group}", make(config))
+    if installed("torch") and config.wants(name := "onnx-open-encoder"):
+        with tempfile.TemporaryDirectory() as folder:
+            yield _opening(name, Path(folder, "encoder.onnx"), config)

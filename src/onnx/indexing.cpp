@@ -1,10 +1,10 @@
-#include "onnx/kernels.h"
-
+// The scatters, the gathers and CumSum.
 #include "core/arrays/dtypes.h"
+#include "core/arrays/layout.h"
 #include "keyfold/cumulative.h"
 #include "keyfold/scatter.h"
+#include "onnx/kernels.h"
 #include "ops/gather.h"
-#include "ops/scan/scan.h"
 #include "ops/scatter_mean.h"
 
 namespace keyfold::onnx {
@@ -43,14 +43,21 @@ Kernel scatter_kernel(const Attributes& attributes, Scatter scatter) {
   };
 }
 
-template <class T>
-std::vector<T> per_sequence(const Attributes& attributes, const char* name, int count) {
-  if (count == 0) return {};  // ONNX Runtime cannot read an empty list.
-  const std::vector<int64_t> values = attributes.integers(name);
-  return {values.begin(), values.end()};
+/// ONNX Runtime shares the tuples out evenly among the data's batches, whatever their own shape.
+Tensor in_batches_of(const Tensor& data, const Tensor& indices, int batch_dims) {
+  Shape batches = data.shape().slice(0, batch_dims);
+  const int64_t count = element_count(batches);
+  const int64_t tuples = element_count(indices.shape().slice(0, indices.rank() - 1));
+  if (count == 0 || tuples % count != 0) return indices;
+  return indices.reshape(batches.append(Shape{tuples / count, indices.shape().back()}));
 }
 
 }  // namespace
+
+Tensor scatter_expanded(const Tensor& data, const Tensor& indices, const Tensor& updates,
+                        Reduce reduce, const ScatterElementsOptions& options) {
+  return scatter_elements(data, expanded(indices, updates.shape()), updates, reduce, options);
+}
 
 Kernel scatter_nd_kernel(const Attributes& attributes) {
   return scatter_kernel(attributes,
@@ -63,12 +70,13 @@ Kernel scatter_nd_kernel(const Attributes& attributes) {
 Kernel scatter_elements_kernel(const Attributes& attributes) {
   const int64_t axis = attributes.integer("axis");
   const bool expand = attributes.integer("broadcast_indices") != 0;
-  return scatter_kernel(
-      attributes, [=](const Tensor& data, const Tensor& indices, const Tensor& updates,
-                      Reduce reduce, const std::optional<Tensor>& out) {
-        const Tensor ids = expand ? expanded(indices, updates.shape()) : indices;
-        return scatter_elements(data, ids, updates, reduce, {.axis = axis, .out = out});
-      });
+  return scatter_kernel(attributes,
+                        [=](const Tensor& data, const Tensor& indices, const Tensor& updates,
+                            Reduce reduce, const std::optional<Tensor>& out) {
+                          const ScatterElementsOptions options{.axis = axis, .out = out};
+                          return expand ? scatter_expanded(data, indices, updates, reduce, options)
+                                        : scatter_elements(data, indices, updates, reduce, options);
+                        });
 }
 
 Kernel gather_nd_kernel(const Attributes& attributes) {
@@ -76,8 +84,15 @@ Kernel gather_nd_kernel(const Attributes& attributes) {
   const GatherNdOptions options{.batch_dims = attributes.integer("batch_dims")};
   return [=](const Context& context) {
     const Tensor data = context.input(0), indices = context.input(1);
-    const Spec result = infer::gather_nd(data.spec(), indices.spec(), options);
-    gather_nd_into(data, indices, options, context.output(0, result));
+    const int batch_dims = static_cast<int>(options.batch_dims);
+    const bool agree = batch_dims < 1 || batch_dims >= std::min(data.rank(), indices.rank()) ||
+                       data.shape().slice(0, batch_dims) == indices.shape().slice(0, batch_dims);
+    const Tensor tuples = agree ? indices : in_batches_of(data, indices, batch_dims);
+    const Shape shape = *infer::gather_nd(data.spec(), tuples.spec(), options).shape;
+    Shape named = indices.shape().slice(0, indices.rank() - 1);
+    const Tensor out = context.output(
+        0, {named.append(shape.slice(tuples.rank() - 1, shape.size())), data.dtype()});
+    gather_nd_into(data, tuples, options, agree ? out : out.reshape(shape));
   };
 }
 
@@ -105,36 +120,6 @@ Kernel cumsum_kernel(const Attributes& attributes) {
                .exclusive = exclusive,
                .reverse = reverse,
                .out = context.output(0, x.spec())});
-  };
-}
-
-Kernel scan_kernel(const Attributes& attributes) {
-  const Program body = Program::deserialize(attributes.bytes("program"));
-  const ScanOptions options{
-      per_sequence<int64_t>(attributes, "scan_input_axes", body.num_inputs()),
-      per_sequence<bool>(attributes, "scan_input_directions", body.num_inputs()),
-      per_sequence<int64_t>(attributes, "scan_output_axes", body.num_outputs()),
-      per_sequence<bool>(attributes, "scan_output_directions", body.num_outputs())};
-  attributes.require_arity(body.num_states() + body.num_inputs() + body.num_captures(),
-                           body.num_states() + body.num_outputs());
-  return [=](const Context& context) {
-    size_t next = 0;
-    const auto read = [&](int count) {
-      std::vector<Tensor> tensors(count);
-      for (Tensor& tensor : tensors) tensor = context.input(next++);
-      return tensors;
-    };
-    // Braces evaluate the arguments in order.
-    const FusedScan scan{body, read(body.num_states()), read(body.num_inputs()), options,
-                         read(body.num_captures())};
-    next = 0;
-    const auto allocate = [&](const std::vector<Spec>& specs) {
-      std::vector<Tensor> tensors;
-      tensors.reserve(specs.size());
-      for (const Spec& spec : specs) tensors.push_back(context.output(next++, spec));
-      return tensors;
-    };
-    scan.run_into({allocate(scan.specs().states), allocate(scan.specs().outputs)});
   };
 }
 
