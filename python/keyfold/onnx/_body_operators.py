@@ -133,9 +133,8 @@ def _softmax(call: Call, *, log: bool) -> Value:
 
     total, result = normalized(powers)
     lengths = [None] if call.known_shape() is None else [call.shape()[axis] for axis in axes]
-    if powers.dtype != "float16" or math.prod(n or math.inf for n in lengths) <= float(
-        _FLOAT16.max
-    ):
+    largest_total = math.prod(length or math.inf for length in lengths)
+    if powers.dtype != "float16" or largest_total <= float(_FLOAT16.max):
         return result
     return _is_finite(total).apply("where", result, normalized(powers.widened())[1])
 

@@ -4,12 +4,17 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ._operators import DOMAIN, OPERATORS
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-_CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
+_WITHOUT_SUBGRAPHS = {
+    schema.name
+    for schema in onnx.defs.get_all_schemas()
+    if not any(each.type.name.startswith("GRAPH") for each in schema.attributes.values())
+}
 
 # Larger tensors are weights, whose values neither shape inference nor the rewrite reads.
 _SMALL_ELEMENTS = 1024
@@ -68,7 +73,7 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
-    if node.op_type not in _CONTROL_FLOW and not node.domain:
+    if node.op_type in _WITHOUT_SUBGRAPHS and not node.domain:
         return []  # Reading every node's attributes would be most of a rewrite's time.
     return [g for each in node.attribute for g in ([each.g] if each.HasField("g") else each.graphs)]
 

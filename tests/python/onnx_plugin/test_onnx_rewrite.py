@@ -22,6 +22,7 @@ from onnx_models import (
     options,
     parse,
     reasons,
+    run_session,
     stock,
     verdicts,
     with_library,
@@ -158,6 +159,28 @@ def test_an_initializer_that_is_an_input_can_still_be_fed():
 def test_an_unknown_reduction_is_not_guessed():
     model, _ = one_node("ScatterND", [1.0], [[0]], [1.0], reduction="median")
     assert "median" in reasons(model)[0]
+
+
+def test_large_weights_come_through_wherever_they_lie():
+    model = parse("""g (float[2, 5000] x) => (float[2, 5000] y) {
+        scanned = Scan(x) <num_scan_inputs = 1, body = b (float[5000] a) => (float[5000] r) {
+            inner = Constant<value = float {0}>()
+            r = Sum(a, own, inner, outer)
+        }>
+        y = Add(scanned, own_)
+    }""")
+    rng, body = np.random.default_rng(0), model.graph.node[0].attribute[1].g
+    own, inner, outer, other = rng.random((4, 5000), "f")
+    body.initializer.append(numpy_helper.from_array(own, "own"))
+    body.node[0].attribute[0].t.CopyFrom(numpy_helper.from_array(inner))
+    model.graph.initializer.append(numpy_helper.from_array(outer, "outer"))
+    model.graph.initializer.append(onnx.helper.make_tensor("own_", 1, [5000], other.tolist()))
+    assert kf.onnx.rewrite(model.SerializeToString()) == kf.onnx.rewrite(model)
+    x = rng.random((2, 5000), "f")
+    expected = [x + own + inner + outer + other]
+    assert_same(run_session(model, {"x": x}), expected)
+    saved = kf.onnx.rewrite(model).SerializeToString()
+    assert_same(with_library(saved).run(None, {"x": x}), expected)
 
 
 def test_external_data(external):
