@@ -14,7 +14,12 @@ KEYFOLD_PORTABLE void prefetch(const void* base, int64_t offset = 0) {
 /// The same for a line that is read once. With `bypasses`, it displaces none in the last cache.
 KEYFOLD_PORTABLE void prefetch_once(bool bypasses, const void* base, int64_t offset) {
   const auto* line = reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset);
-  bypasses ? __builtin_prefetch(line, 0, 0) : __builtin_prefetch(line);
+  // Clang 14 crashes on these in a conditional expression.
+  if (bypasses) {
+    __builtin_prefetch(line, 0, 0);
+  } else {
+    __builtin_prefetch(line);
+  }
 }
 
 /// Starts loading the bytes from `begin` to `end`, counted from `base`.
