@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from onnx import NodeProto, numpy_helper
+from onnx import GraphProto, NodeProto, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
 from ._graphs import DTYPE_NAMES, attributes_of, is_standard
@@ -27,10 +27,9 @@ class _Bags:
     joiner: NodeProto | None = None  # What makes a tensor of the Loop's list.
 
 
-def lower_bags(site: Site) -> bool:
+def lower_bags(site: Site, body: Scope, terms: Terms) -> bool:
     """Replace the Loop if it is such a one, and tell whether it was."""
-    body = Scope(attributes_of(site.node)["body"], site.scope)
-    bags = _from_torchscript(site, body) or _from_dynamo(site, body)
+    bags = _from_torchscript(site, body.graph, terms) or _from_dynamo(site, body.graph, terms)
     if bags is None:
         return False
     arrays = [bags.starts, bags.ends or bags.starts, bags.table, bags.rows]
@@ -57,8 +56,7 @@ def lower_bags(site: Site) -> bool:
     return True
 
 
-def _from_torchscript(site: Site, body: Scope) -> _Bags | None:
-    terms, graph = Terms(body), body.graph
+def _from_torchscript(site: Site, graph: GraphProto, terms: Terms) -> _Bags | None:
     if (len(site.node.input), len(graph.input), len(graph.output)) != (2, 2, 2):
         return None
     count, condition = site.node.input
@@ -87,9 +85,9 @@ def _from_torchscript(site: Site, body: Scope) -> _Bags | None:
     return None
 
 
-def _from_dynamo(site: Site, body: Scope) -> _Bags | None:
+def _from_dynamo(site: Site, graph: GraphProto, terms: Terms) -> _Bags | None:
     """Its Loop counts for itself, and appends a row of shape (1, width) to a list for each bag."""
-    scope, node, terms, graph = site.scope, site.node, Terms(body), body.graph
+    scope, node = site.scope, site.node
     if (len(node.input), len(node.output), len(graph.input), len(graph.output)) != (4, 2, 4, 3):
         return None
     # The order of the list and the counter differs from one export to the next.

@@ -81,7 +81,7 @@ class Body:
 
     def operands(self, keeps_body: bool) -> tuple[list[str], dict[str, Any]]:
         """Return the last inputs of the fused node, and the attributes that hold the program."""
-        names = dict.fromkeys((*self._captures, *self._assumed))
+        names = [*self._captures, *self._assumed]
         attributes: dict[str, Any] = {"program": self._program.serialize()}
         if self._assumed:
             attributes["assumed_count"] = len(self._assumed)

@@ -38,6 +38,16 @@ class Source:
         is_marked = entries and entries[-1].key == _wire.SET_ASIDE
         return self.weights[int(entries[-1].value)] if is_marked else None
 
+    def restore(self, tensor: TensorProto) -> None:
+        """Make a marked tensor its original again, under the name that it now has."""
+        original, name = self.original_of(tensor), tensor.name
+        if isinstance(original, memoryview):
+            tensor.ParseFromString(bytes(original))
+        elif original is not None:
+            tensor.CopyFrom(original)
+        if tensor.name != name:
+            tensor.name = name
+
 
 def read_model(
     model: ModelProto | bytes | str | os.PathLike[str], folder: Path | None = None
@@ -104,13 +114,7 @@ def pieces_of(source: Source) -> list[_wire.Chunk]:
 
 def restore_weights(source: Source) -> None:
     for tensor in all_tensors(source.model):
-        original, name = source.original_of(tensor), tensor.name
-        if isinstance(original, memoryview):
-            tensor.ParseFromString(bytes(original))
-        elif original is not None:
-            tensor.CopyFrom(original)
-        if tensor.name != name:
-            tensor.name = name
+        source.restore(tensor)
 
 
 def follow_links(model: ModelProto, path: Path) -> Path:
@@ -186,8 +190,7 @@ def _move_tensor(tensor: TensorProto, folder: Path, file: BinaryIO, location: st
     loaded = tensor
     if uses_external_data(tensor):
         # A message frees nothing until it dies, so the bytes go into one of their own.
-        loaded = TensorProto()
-        loaded.CopyFrom(tensor)
+        loaded = copy_of(tensor)
         load_tensor(loaded, folder)
     file.write(bytes(-file.tell() % _PAGE_BYTES))
     offset = file.tell()

@@ -23,13 +23,15 @@ def lower_loop(site: Site) -> None:
         raise Unsupported("its outputs do not match its body's")
     if site.opset < _FIRST_OPSET_WITH_RANGE:
         raise Unsupported(f"its opset is before {_FIRST_OPSET_WITH_RANGE}")
-    if not lower_bags(site):
-        _Loop(site, Scope(graph, site.scope)).lower()
+    body = Scope(graph, site.scope)
+    terms = Terms(body)
+    if not lower_bags(site, body, terms):
+        _Loop(site, body, terms).lower()
 
 
 class _Loop:
-    def __init__(self, site: Site, body: Scope) -> None:
-        self._site, self._body, self._terms = site, body, Terms(body)
+    def __init__(self, site: Site, body: Scope, terms: Terms) -> None:
+        self._site, self._body, self._terms = site, body, terms
         self._step, self._going, *self._carried = (each.name for each in body.graph.input)
         self._goes_on, *self._results = (each.name for each in body.graph.output)
         self._hoisted: dict[str, str] = {}

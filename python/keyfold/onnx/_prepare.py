@@ -47,10 +47,8 @@ def prepare(source: Source, has_loops: bool) -> Source:
 def make_external_again(source: Source) -> None:
     """Undo the loading of small tensors, so that a session's options can still replace them."""
     for tensor in all_tensors(source.model) if source.has_external_data else ():
-        if not uses_external_data(tensor) and (original := source.original_of(tensor)) is not None:
-            name = tensor.name
-            tensor.CopyFrom(original)
-            tensor.name = name
+        if not uses_external_data(tensor):
+            source.restore(tensor)
 
 
 def _drop_unread_copies(model: ModelProto) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from ._graphs import attributes_of, is_pure, is_standard
 from ._scope import Scope
@@ -12,7 +12,6 @@ END = 2**63 - 1
 _DEEPEST = 16
 _DEFAULTS = {("axis", 0), ("keepdims", 1), ("noop_with_empty_axes", 0), ("start", 0)}
 _WITHOUT_EFFECT = ("allowzero", "saturate", "round_mode")  # In any pattern that is matched.
-_BOOL = 9
 
 Term = Any
 """A constant of one integer or bool as Python's value, the name of an outer value or of the body's
@@ -69,7 +68,7 @@ def _simplified(term: Term) -> Term:
     match term:
         case ("Identity", value) | ("CastLike", int(value), _):
             return value
-        case ("Cast", bool(value), ("to", to)) if to == _BOOL:
+        case ("Cast", bool(value), ("to", TensorProto.BOOL)):
             return value
         case ("Unsqueeze", int(value), [0]):
             return [value]

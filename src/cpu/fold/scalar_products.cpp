@@ -27,12 +27,14 @@ void multiply(const Fold& fold, T* products) {
 
 }  // namespace
 
+bool is_scalar_product(const Fold& fold) {
+  return fold.rows.has_storage() && fold.weights.has_storage() && fold.values.shape()[2] == 1 &&
+         is_float(fold.accumulator) && fold.values.dtype() == fold.accumulator;
+}
+
 Fold with_scalar_products_made(const Fold& fold) {
   const Shape& shape = fold.values.shape();
-  if (!fold.rows.has_storage() || !fold.weights.has_storage() || shape[0] != 1 || shape[1] == 0 ||
-      shape[2] != 1 || !is_float(fold.accumulator) || fold.values.dtype() != fold.accumulator) {
-    return fold;
-  }
+  if (!is_scalar_product(fold) || shape[0] != 1 || shape[1] == 0) return fold;
   Fold plain = fold;
   plain.values = allocate_scratch({1, fold.rows.size(), 1}, fold.accumulator);
   plain.rows = plain.grouped_rows = plain.weights = {};

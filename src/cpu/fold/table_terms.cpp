@@ -1,5 +1,6 @@
 #include "cpu/fold/table_terms.h"
 
+#include "cpu/fold/scalar_products.h"
 #include "cpu/rows/tile_math.h"
 
 namespace keyfold::cpu {
@@ -24,8 +25,7 @@ TermReader::TermReader(const Fold& fold, int64_t lanes, bool bypasses_l3)
   if (!fold.weights.has_storage()) return;
   weights_ = packed_rows(fold.weights.data(), fold.accumulator, packed_.item_bytes,
                          fold.weights.shape()[1] * packed_.item_bytes);
-  is_product_ = fold.rows.has_storage() && width_ == 1 && is_float(packed_.dtype) &&
-                values_.dtype == packed_.dtype;
+  is_product_ = is_scalar_product(fold);
 }
 
 bool TermReader::is_packed(const Rows& source) const {

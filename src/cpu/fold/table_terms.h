@@ -67,7 +67,7 @@ class TermReader {
   Rows weights_;  ///< A row for each position, or no data.
   int64_t most_copied_;
   bool reads_in_place_;
-  bool is_product_ = false;  ///< Of a sparse matrix and a vector of accumulators.
+  bool is_product_ = false;  ///< By is_scalar_product.
 };
 
 }  // namespace keyfold::cpu

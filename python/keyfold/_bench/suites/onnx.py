@@ -102,12 +102,12 @@ def _exported_loop(name: str, steps: int, batch: int, width: int, config: Config
     from .. import onnx_exports as models
 
     module = {
-        "loop": models.Recurrence(width),
-        "cubes": models.Cubic(),
-        "set-row": models.RowWriter(),
-        "normed-cell": models.NormedCell(width),
-        "gru": models.ScannedGru(width),
-    }[name]
+        "loop": lambda: models.Recurrence(width),
+        "cubes": models.Cubic,
+        "set-row": models.RowWriter,
+        "normed-cell": lambda: models.NormedCell(width),
+        "gru": lambda: models.ScannedGru(width),
+    }[name]()
 
     def feeds(steps: int, batch: int) -> dict[str, np.ndarray]:
         leading = (batch, steps) if name == "normed-cell" else (steps, batch)
