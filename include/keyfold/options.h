@@ -8,7 +8,23 @@
 namespace keyfold {
 
 /// How contributions to one element are combined. Each operator says which of these it takes.
-enum class Reduce : std::uint8_t { None, Sum, Prod, Min, Max, Mean, ArgMin, ArgMax, LogSumExp };
+enum class Reduce : std::uint8_t {
+  None,
+  Sum,
+  Prod,
+  Min,
+  Max,
+  Mean,
+  ArgMin,
+  ArgMax,
+  LogSumExp,
+  Count,
+  First,
+  Last,
+  Any,
+  All,
+  Average
+};
 
 /// What an index out of range does: throw IndexError, or be skipped.
 enum class Invalid : std::uint8_t { Raise, Drop };

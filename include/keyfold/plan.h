@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "keyfold/export.h"
 #include "keyfold/options.h"
@@ -30,11 +31,18 @@ class KEYFOLD_API Plan {
   /// Segment s holds positions [offsets[s], offsets[s + 1]). Offsets start at 0 and never fall.
   static Plan from_offsets(const Tensor& offsets, const std::optional<Tensor>& rows = {});
 
+  /// The segments are the distinct tuples of these columns, in ascending order. Each column is a
+  /// vector of integers or bools, with any values, and all have one length and device.
+  static Plan from_keys(const std::vector<Tensor>& columns);
+
+  /// For each column of `from_keys`, a new vector of the segments' keys. Other Plans have none.
+  std::vector<Tensor> keys() const;
+
   std::int64_t num_segments() const;
   const Shape& shape() const;  ///< The shape of the ids.
   Device device() const;
 
-  /// The same Plan, with its rows, on that device.
+  /// The same Plan, with its rows and keys, on that device.
   Plan to(Device device) const;
 
   /// New int64 vectors: each segment's size; their running sum from 0; and the flat positions in

@@ -15,13 +15,16 @@ template <class Array>
 struct BasicSegmentOptions {
   std::int64_t axis = 0;
   std::optional<Array> rows = {};  ///< Contribution i reads x[rows[i]] along `axis`.
-  /// Contribution i of a Sum or Mean is scaled by weights[i], whose axes are the first of a slice
-  /// of `x` after `axis`. One of length 1 broadcasts.
+  /// Contribution i of a Sum, Mean or Average is scaled by weights[i], whose axes are the first of
+  /// a slice of `x` after `axis`. One of length 1 broadcasts.
   std::optional<Array> weights = {};
   std::optional<Scalar> fill = {};  ///< The value of an empty segment.
   std::optional<DType> dtype = {};  ///< The result's type; a wider one widens the accumulator.
   Invalid invalid = Invalid::Raise;
   std::optional<Array> out = {};
+  /// Leaves out NaNs. What is left out does not count, but keeps its place in its block of 256.
+  bool skipna = false;
+  std::optional<Array> where = {};  ///< Bools that broadcast to `x`. False leaves a value out.
 };
 using SegmentOptions = BasicSegmentOptions<Tensor>;
 
@@ -32,16 +35,22 @@ struct SoftmaxOptions {
 
 struct VarOptions {
   std::int64_t axis = 0;
-  double correction = 0;
+  double correction = 0;  ///< The divisor is the number of values less this.
   Invalid invalid = Invalid::Raise;
+  bool skipna = false;  ///< These two are as in SegmentOptions.
+  std::optional<Tensor> where = {};
 };
 
 /// Reduces the slices of `x` that share an id, in input order and blocks of 256. The axes that
 /// `ids` covers become one of length `num_segments` (default: the largest id + 1).
 ///
 /// Min and Max propagate NaN and put -0 below +0. ArgMin and ArgMax give the first flat position
-/// in `ids`. An empty segment holds `fill`: 0, but 1 for Prod, -inf for LogSumExp and -1 for
-/// ArgMin and ArgMax. With x = [5, 1, 2], ids = [2, 0, 2] and 4 segments the sum is [1, 0, 7, 0].
+/// in `ids`. Count is Int64, and Any and All are Bool. Mean divides by the number of values, and
+/// Average by the sum of the weights.
+///
+/// An empty segment holds `fill`: 0, but 1 for Prod and All, -inf for LogSumExp, -1 for ArgMin and
+/// ArgMax, and NaN for Average. With `skipna` or `where`, a float Mean, Min, Max, First or Last
+/// has NaN too. With x = [5, 1, 2], ids = [2, 0, 2] and 4 segments the sum is [1, 0, 7, 0].
 KEYFOLD_API Tensor segment_reduce(const Tensor& x, const SegmentIds& ids,
                                   std::optional<std::int64_t> num_segments = {},
                                   Reduce reduce = Reduce::Sum, const SegmentOptions& options = {});
@@ -53,6 +62,11 @@ KEYFOLD_API Tensor segment_softmax(const Tensor& x, const SegmentIds& ids,
 
 /// Each segment's variance; NaN where its size does not exceed `correction`.
 KEYFOLD_API Tensor segment_var(const Tensor& x, const SegmentIds& ids,
+                               std::optional<std::int64_t> num_segments = {},
+                               const VarOptions& options = {});
+
+/// The root of that variance, taken before it is rounded to the result's type.
+KEYFOLD_API Tensor segment_std(const Tensor& x, const SegmentIds& ids,
                                std::optional<std::int64_t> num_segments = {},
                                const VarOptions& options = {});
 
@@ -78,9 +92,13 @@ KEYFOLD_API Spec segment_reduce(const Spec& x, const Spec& ids,
 KEYFOLD_API Spec segment_softmax(const Spec& x, const Spec& ids,
                                  std::optional<std::int64_t> num_segments = {},
                                  const SoftmaxOptions& options = {});
+/// `where` stands for `options.where`, if there is no such tensor yet.
 KEYFOLD_API Spec segment_var(const Spec& x, const Spec& ids,
                              std::optional<std::int64_t> num_segments = {},
-                             const VarOptions& options = {});
+                             const VarOptions& options = {}, const std::optional<Spec>& where = {});
+KEYFOLD_API Spec segment_std(const Spec& x, const Spec& ids,
+                             std::optional<std::int64_t> num_segments = {},
+                             const VarOptions& options = {}, const std::optional<Spec>& where = {});
 KEYFOLD_API Spec unsorted_segment_sum(const Spec& x, const Spec& segment_ids,
                                       std::optional<std::int64_t> num_segments);
 KEYFOLD_API Spec unsorted_segment_prod(const Spec& x, const Spec& segment_ids,

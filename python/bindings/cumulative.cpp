@@ -1,6 +1,7 @@
 #include "keyfold/cumulative.h"
 
-#include "invocation.h"
+#include "function.h"
+#include "segment_ids.h"
 
 namespace keyfold::python {
 namespace {
@@ -16,7 +17,7 @@ std::optional<Tensor> array_or_number(Invocation& call, nb::handle value, const 
 }
 
 nb::object run(const char* name, Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse,
-               Arg segments, Arg decay, Arg dtype, Arg out, Arg initial) {
+               Arg segments, Arg decay, Arg dtype, Arg out, Arg initial, Arg by, Arg skipna) {
   Invocation call(name, x);
   const Tensor values = call.array(x, "x");
   const Reduce reduction = to_reduce(reduce, cumulative_takes);
@@ -28,30 +29,29 @@ nb::object run(const char* name, Arg x, Arg reduce, Arg axis, Arg exclusive, Arg
       .decay = array_or_number(call, decay, "decay", values.device()),
       .dtype = to_optional_dtype(dtype),
       .out = call.out(out),
-      .initial = array_or_number(call, initial, "initial", values.device())};
+      .initial = array_or_number(call, initial, "initial", values.device()),
+      .by = by.is_none() ? std::nullopt : std::optional(to_segment_ids(call, by, "by")),
+      .skipna = to_flag(skipna, "skipna")};
   return call.run([&] { return cumulative(values, reduction, options); });
+}
+
+nb::object run_any(Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse, Arg segments, Arg decay,
+                   Arg dtype, Arg out, Arg initial, Arg by, Arg skipna) {
+  return run("cumulative", x, reduce, axis, exclusive, reverse, segments, decay, dtype, out,
+             initial, by, skipna);
+}
+
+nb::object run_sum(Arg x, Arg axis, Arg exclusive, Arg reverse, Arg segments, Arg decay, Arg dtype,
+                   Arg out, Arg initial, Arg by, Arg skipna) {
+  return run("cumsum", x, nb::str("sum"), axis, exclusive, reverse, segments, decay, dtype, out,
+             initial, by, skipna);
 }
 
 }  // namespace
 
 void bind_cumulative(nb::module_& module) {
-  const auto any = nb::arg().none();
-  module.def(
-      "cumulative",
-      [](Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse, Arg segments, Arg decay,
-         Arg dtype, Arg out, Arg initial) {
-        return run("cumulative", x, reduce, axis, exclusive, reverse, segments, decay, dtype, out,
-                   initial);
-      },
-      any, any, any, any, any, any, any, any, any, nb::arg("initial") = nb::none());
-  module.def(
-      "cumsum",
-      [](Arg x, Arg axis, Arg exclusive, Arg reverse, Arg segments, Arg decay, Arg dtype, Arg out,
-         Arg initial) {
-        return run("cumsum", x, nb::str("sum"), axis, exclusive, reverse, segments, decay, dtype,
-                   out, initial);
-      },
-      any, any, any, any, any, any, any, any, nb::arg("initial") = nb::none());
+  bind_function(module, "cumulative", run_any);
+  bind_function(module, "cumsum", run_sum);
 }
 
 }  // namespace keyfold::python

@@ -53,7 +53,8 @@ nb::tuple spec(Arg shape, Arg dtype) {
 }
 
 nb::tuple segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows,
-                         Arg weights, Arg fill, Arg dtype, Arg invalid, Arg sparse, Arg out) {
+                         Arg weights, Arg fill, Arg dtype, Arg invalid, Arg sparse, Arg out,
+                         Arg skipna, Arg where) {
   const OperatorName name("segment_reduce");
   const auto rule =
       to_flag(sparse, "sparse") ? infer::sparse_segment_reduce : infer::segment_reduce;
@@ -62,7 +63,8 @@ nb::tuple segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis,
            to_optional_integer(num_segments, "num_segments"), to_reduce(reduce, segments_take),
            {to_integer(axis, "axis"), to_optional_spec(rows, "rows", true),
             to_optional_spec(weights, "weights"), to_optional_scalar(fill, "fill"),
-            to_optional_dtype(dtype), to_invalid(invalid), to_optional_spec(out, "out")}));
+            to_optional_dtype(dtype), to_invalid(invalid), to_optional_spec(out, "out"),
+            to_flag(skipna, "skipna"), to_optional_spec(where, "where")}));
 }
 
 nb::tuple segment_softmax(Arg x, Arg ids, Arg num_segments, Arg axis, Arg invalid) {
@@ -72,11 +74,15 @@ nb::tuple segment_softmax(Arg x, Arg ids, Arg num_segments, Arg axis, Arg invali
                                           {to_integer(axis, "axis"), to_invalid(invalid)}));
 }
 
-nb::tuple segment_var(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correction, Arg invalid) {
-  const OperatorName name("segment_var");
-  return from_spec(infer::segment_var(
-      to_spec(x, "x"), to_index_spec(ids, "ids"), to_optional_integer(num_segments, "num_segments"),
-      {to_integer(axis, "axis"), to_real(correction, "correction"), to_invalid(invalid)}));
+template <bool kTakesRoot>
+nb::tuple spread(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correction, Arg invalid,
+                 Arg skipna, Arg where) {
+  const OperatorName name(kTakesRoot ? "segment_std" : "segment_var");
+  return from_spec(infer::segment_var(to_spec(x, "x"), to_index_spec(ids, "ids"),
+                                      to_optional_integer(num_segments, "num_segments"),
+                                      {to_integer(axis, "axis"), to_real(correction, "correction"),
+                                       to_invalid(invalid), to_flag(skipna, "skipna")},
+                                      to_optional_spec(where, "where")));
 }
 
 nb::tuple sampled_dot(Arg a, Arg b, Arg a_rows, Arg b_rows, Arg invalid) {
@@ -140,14 +146,14 @@ nb::tuple bincount(Arg x, Arg weights, Arg minlength, Arg axis, Arg out) {
 }
 
 nb::tuple cumulative(Arg operator_name, Arg x, Arg reduce, Arg axis, Arg exclusive, Arg reverse,
-                     Arg segments, Arg decay, Arg dtype, Arg out, Arg initial) {
+                     Arg segments, Arg decay, Arg dtype, Arg out, Arg initial, Arg by, Arg skipna) {
   const OperatorName name(to_text(operator_name, "name").data());
-  return from_spec(
-      infer::cumulative(to_spec(x, "x"), to_reduce(reduce, cumulative_takes),
-                        {to_integer(axis, "axis"), to_flag(exclusive, "exclusive"),
-                         to_flag(reverse, "reverse"), to_optional_spec(segments, "segments", true),
-                         to_optional_spec(decay, "decay"), to_optional_dtype(dtype),
-                         to_optional_spec(out, "out"), to_optional_spec(initial, "initial")}));
+  return from_spec(infer::cumulative(
+      to_spec(x, "x"), to_reduce(reduce, cumulative_takes),
+      {to_integer(axis, "axis"), to_flag(exclusive, "exclusive"), to_flag(reverse, "reverse"),
+       to_optional_spec(segments, "segments", true), to_optional_spec(decay, "decay"),
+       to_optional_dtype(dtype), to_optional_spec(out, "out"), to_optional_spec(initial, "initial"),
+       to_optional_spec(by, "by", true), to_flag(skipna, "skipna")}));
 }
 
 }  // namespace
@@ -157,7 +163,8 @@ void bind_infer(nb::module_& module) {
   nb::module_ rules = module.def_submodule("infer");
   bind_function(rules, "segment_reduce", segment_reduce);
   bind_function(rules, "segment_softmax", segment_softmax);
-  bind_function(rules, "segment_var", segment_var);
+  bind_function(rules, "segment_var", spread<false>);
+  bind_function(rules, "segment_std", spread<true>);
   bind_function(rules, "sampled_dot", sampled_dot);
   bind_unsorted(rules, "unsorted_segment_sum", infer::unsorted_segment_sum);
   bind_unsorted(rules, "unsorted_segment_prod", infer::unsorted_segment_prod);

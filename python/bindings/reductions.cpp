@@ -28,6 +28,9 @@ nb::dict describe(const ReductionRule& rule) {
   row["has_term"] = rule.term != Term::Value;
   row["combine"] = combine_name(rule);
   row["averages"] = rule.averages;
+  row["by_weights"] = rule.by_weights;
+  row["picks"] = rule.picks;
+  row["is_discrete"] = rule.is_discrete();
   row["has_finish"] = rule.finish != Finish::None;
   row["is_inexact"] = rule.result == ResultType::Inexact;
   row["gives_positions"] = rule.result == ResultType::Position;

@@ -16,7 +16,8 @@ namespace {
 using Arg = nb::handle;
 
 nb::object segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows,
-                          Arg weights, Arg fill, Arg dtype, Arg invalid, Arg out) {
+                          Arg weights, Arg fill, Arg dtype, Arg invalid, Arg out, Arg skipna,
+                          Arg where) {
   Invocation call("segment_reduce", x);
   const Tensor values = call.array(x, "x");
   const SegmentIds keys = to_segment_ids(call, ids);
@@ -28,7 +29,9 @@ nb::object segment_reduce(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis
                                   to_optional_scalar(fill, "fill"),
                                   to_optional_dtype(dtype),
                                   to_invalid(invalid),
-                                  call.out(out)};
+                                  call.out(out),
+                                  to_flag(skipna, "skipna"),
+                                  call.optional_array(where, "where")};
   return call.run(
       [&] { return keyfold::segment_reduce(values, keys, segments, reduction, options); });
 }
@@ -42,14 +45,18 @@ nb::object segment_softmax(Arg x, Arg ids, Arg num_segments, Arg axis, Arg inval
   return call.run([&] { return keyfold::segment_softmax(values, keys, segments, options); });
 }
 
-nb::object segment_var(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correction, Arg invalid) {
-  Invocation call("segment_var", x);
+template <bool kTakesRoot>
+nb::object spread(Arg x, Arg ids, Arg num_segments, Arg axis, Arg correction, Arg invalid,
+                  Arg skipna, Arg where) {
+  Invocation call(kTakesRoot ? "segment_std" : "segment_var", x);
   const Tensor values = call.array(x, "x");
   const SegmentIds keys = to_segment_ids(call, ids);
   const auto segments = to_optional_integer(num_segments, "num_segments");
   const VarOptions options = {to_integer(axis, "axis"), to_real(correction, "correction"),
-                              to_invalid(invalid)};
-  return call.run([&] { return keyfold::segment_var(values, keys, segments, options); });
+                              to_invalid(invalid), to_flag(skipna, "skipna"),
+                              call.optional_array(where, "where")};
+  return call.run(
+      [&] { return (kTakesRoot ? segment_std : segment_var)(values, keys, segments, options); });
 }
 
 nb::object sampled_dot(Arg a, Arg b, Arg a_rows, Arg b_rows, Arg invalid) {
@@ -91,6 +98,13 @@ Plan plan_from_offsets(Arg offsets) {
   return Invocation::unlocked([&] { return Plan::from_offsets(values); });
 }
 
+Plan plan_from_keys(Arg columns) {
+  Invocation call("Plan.from_keys", columns[0]);
+  std::vector<Tensor> tensors;
+  for (const nb::handle column : columns) tensors.push_back(call.indices(column, "a column"));
+  return Invocation::unlocked([&] { return Plan::from_keys(tensors); });
+}
+
 Plan plan_with_rows(const Plan& self, Arg rows, Arg invalid) {
   Invocation call("Plan", rows);
   const Tensor given = call.indices(rows, "rows");
@@ -117,6 +131,7 @@ Tensor plan_part(const Plan& self, Arg name, Arg stream) {
   return Invocation::unlocked([&] {
     if (part == "counts") return self.counts();
     if (part == "offsets") return self.offsets();
+    if (part == "firsts") return PlanAccess::first_positions(self);
     if (part == "rows") return rows_of(self).copy_by_position();
     return part == "order" ? self.order() : PlanAccess::keys(self);
   });
@@ -147,9 +162,11 @@ void bind_segment(nb::module_& module) {
       .def("part", plan_part, nb::arg(), nb::arg().none());
   bind_function(module, "plan", plan);
   bind_function(module, "plan_from_offsets", plan_from_offsets);
+  bind_function(module, "plan_from_keys", plan_from_keys);
   bind_function(module, "segment_reduce", segment_reduce);
   bind_function(module, "segment_softmax", segment_softmax);
-  bind_function(module, "segment_var", segment_var);
+  bind_function(module, "segment_var", spread<false>);
+  bind_function(module, "segment_std", spread<true>);
   bind_function(module, "sampled_dot", sampled_dot);
   bind_unsorted(module, "unsorted_segment_sum", unsorted_segment_sum);
   bind_unsorted(module, "unsorted_segment_prod", unsorted_segment_prod);

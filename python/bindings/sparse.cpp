@@ -112,7 +112,7 @@ Tensor expand(Arg crows, Arg cols, Arg values, Arg shape) {
 }
 
 auto select(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows, Arg weights, Arg fill,
-            Arg dtype, Arg invalid, Arg out) {
+            Arg dtype, Arg invalid, Arg out, Arg skipna, Arg where) {
   Invocation call("segment_reduce", x);
   const Tensor values = call.array(x, "x");
   const SegmentIds segments = to_segment_ids(call, ids);
@@ -124,7 +124,9 @@ auto select(Arg x, Arg ids, Arg num_segments, Arg reduce, Arg axis, Arg rows, Ar
                                   to_optional_scalar(fill, "fill"),
                                   to_optional_dtype(dtype),
                                   to_invalid(invalid),
-                                  call.optional_array(out, "out")};
+                                  call.optional_array(out, "out"),
+                                  to_flag(skipna, "skipna"),
+                                  call.optional_array(where, "where")};
   const SelectedKeys selection = Invocation::unlocked(
       [&] { return select_segments(values, segments, count, reduction, options); });
   return std::tuple(selection.plan, selection.keys, selection.limit);

@@ -6,7 +6,7 @@ import numpy as np
 
 from ._adapters import PLAIN, Adapter, Array, adapter_named, adapter_of, is_instance
 from ._adapters.streams import CallStream
-from ._lossless import Loss, as_array, has_mask
+from ._lossless import Gaps, Loss, as_array, has_mask
 
 _ADAPTERS: dict[type, Adapter] = {}
 """A call asks several times. No compiler reads this module, so it can keep the answers."""
@@ -24,10 +24,19 @@ def is_library_array(value: object) -> bool:
     return hasattr(value, "__dlpack__") or _adapter_of(value) is not PLAIN
 
 
-def _has_own_capsule(value: Array) -> bool:
+def has_own_capsule(value: Array) -> bool:
     # Arrow's has no place for bools, and does not say that its memory is read-only.
     is_converted = isinstance(value, np.ndarray) or is_instance(value, "pyarrow", "Array")
     return not is_converted and is_library_array(value)
+
+
+def _remedy(loss: Loss, where: str, argument: str) -> str:
+    if not isinstance(loss, Gaps) or argument != "x":
+        return ""
+    if where in ("cumulative", "cumsum"):
+        return ", or pass floats that are NaN there, with skipna=True"
+    takes_gaps = where in ("segment_reduce", "segment_var", "segment_std")
+    return f", or pass {loss.remedy}" if takes_gaps else ""
 
 
 def borrow(
@@ -35,11 +44,11 @@ def borrow(
 ) -> Any:
     """Return `value` as a plain NumPy array in native byte order, or as its adapter lends it."""
     try:
-        if _has_own_capsule(value):
+        if has_own_capsule(value):
             return _adapter_of(value).lend(value, stream)
         array = as_array(value)
     except Loss as loss:
-        raise TypeError(f"{where}: {argument} {loss}") from None
+        raise TypeError(f"{where}: {argument} {loss}{_remedy(loss, where, argument)}") from None
     except (AttributeError, BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"{where}: {argument} cannot be read as a dense array: {error}") from error
     except ValueError as error:
@@ -65,7 +74,7 @@ def _view_of(out: Array) -> np.ndarray[Any, Any]:
 def open_out(out: Array, where: str) -> Array:
     """Return what the kernel writes to: `out`, or a stand-in that `close_out` copies back."""
     _adapter_of(out).check_out(out, where)
-    if _has_own_capsule(out):
+    if has_own_capsule(out):
         return out
     if has_mask(out):
         raise TypeError(f"{where}: out has masked entries, which would hide results; pass out.data")
@@ -81,7 +90,7 @@ def open_out(out: Array, where: str) -> Array:
 
 
 def close_out(out: Array, written: Any) -> Array:
-    if not _has_own_capsule(out) and not (view := _view_of(out)).dtype.isnative:
+    if not has_own_capsule(out) and not (view := _view_of(out)).dtype.isnative:
         view[...] = written.numpy()
     _adapter_of(out).mark_written(out)
     return out

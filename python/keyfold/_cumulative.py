@@ -4,6 +4,7 @@ from typing import Any
 
 from ._adapters import Array
 from ._dispatch import route
+from ._plan import Plan
 
 __all__ = ["cumsum", "cumulative"]
 
@@ -20,6 +21,8 @@ def cumulative(
     initial: Array | complex | None = None,
     dtype: Any = None,
     out: Array | None = None,
+    by: Array | Plan | None = None,
+    skipna: bool = False,
 ) -> Array:
     """Return the running reduction along `axis`: element `i` folds `x[:i + 1]` in blocks of 256.
 
@@ -41,7 +44,7 @@ def cumulative(
             place.
     """
     return route(x, decay, initial, out).cumulative(
-        x, reduce, axis, exclusive, reverse, segments, decay, dtype, out, initial
+        x, reduce, axis, exclusive, reverse, segments, decay, dtype, out, initial, by, skipna
     )
 
 
@@ -56,8 +59,10 @@ def cumsum(
     initial: Array | complex | None = None,
     dtype: Any = None,
     out: Array | None = None,
+    by: Array | Plan | None = None,
+    skipna: bool = False,
 ) -> Array:
     """Return the running sum along `axis`. The arguments are those of `cumulative`."""
     return route(x, decay, initial, out).cumsum(
-        x, axis, exclusive, reverse, segments, decay, dtype, out, initial
+        x, axis, exclusive, reverse, segments, decay, dtype, out, initial, by, skipna
     )

@@ -19,6 +19,14 @@ class Loss(TypeError):
     """Its text follows the argument's name."""
 
 
+class Gaps(Loss):
+    """Some entries have no value. `remedy` tells how an operator that takes gaps can get them."""
+
+    def __init__(self, text: str, remedy: str) -> None:
+        super().__init__(text)
+        self.remedy = remedy
+
+
 def as_array(value: Any) -> np.ndarray[Any, Any]:
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
@@ -28,7 +36,10 @@ def as_array(value: Any) -> np.ndarray[Any, Any]:
         value = value.compute()
     array = np.asanyarray(value)
     if has_mask(array):
-        raise Loss("has masked entries; fill or remove them first")
+        raise Gaps(
+            "has masked entries; fill or remove them first",
+            "x.data with where=~x.mask, or x.filled(np.nan) with skipna=True",
+        )
     if array.dtype.kind in "fcO" and not isinstance(value, np.ndarray | np.generic):
         columns = _columns(value)
         if not columns:
@@ -89,8 +100,9 @@ def _check_missing(column: Any, array: np.ndarray[Any, Any]) -> None:
     if not re.search(r"int\d|bool", declared) or re.search("float|double|list", declared):
         return
     if array.dtype == object or np.isnan(array).any():
-        raise Loss(
-            "has missing values, which its type cannot hold in an array; fill or drop them first"
+        raise Gaps(
+            "has missing values, which its type cannot hold in an array; fill or drop them first",
+            "it filled, with where= telling which values are present, or as floats with skipna=True",
         )
 
 

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from . import _core, _key_columns
 from ._adapters import PLAIN, Array, Grouping, adapter_named, adapter_of
+from ._key_columns import KeyColumn
 
 
 class Plan:
@@ -19,6 +21,7 @@ class Plan:
     """
 
     _product: Grouping | None = None  # The same Plan with its rows.
+    _keys: tuple[KeyColumn, ...] = ()
 
     def __init__(
         self,
@@ -39,9 +42,22 @@ class Plan:
         return plan
 
     @classmethod
-    def _of(cls, grouping: Grouping, product: Grouping | None = None) -> "Plan":
+    def from_keys(cls, *columns: Array) -> "Plan":
+        """Make the Plan whose segments are the distinct tuples of the columns, ascending."""
+        native, keys = _key_columns.group(columns)
+        adapter = adapter_of(columns[0])
+        if adapter is PLAIN:
+            return cls._of(Grouping(adapter, native), None, keys)
+        # A framework keeps the ids too, for its graphs.
+        ids = adapter.adopt_beside(native.part("keys", None), columns[0])
+        return cls._of(adapter.plan(ids, native.num_segments, "drop"), None, keys)
+
+    @classmethod
+    def _of(
+        cls, grouping: Grouping, product: Grouping | None = None, keys: tuple[KeyColumn, ...] = ()
+    ) -> "Plan":
         plan = object.__new__(cls)
-        plan._grouping, plan._product = grouping, product
+        plan._grouping, plan._product, plan._keys = grouping, product, keys
         return plan
 
     def _add_rows(self, rows: Array | None, invalid: str) -> None:
@@ -76,6 +92,15 @@ class Plan:
         """The flat positions in stable order of their ids, dropped ones last, as int64."""
         return self._export("order")
 
+    @property
+    def keys(self) -> tuple[Array, ...]:
+        """For each column of `from_keys`, an array with each segment's key."""
+        if not self._keys:
+            raise AttributeError(
+                "only a Plan from Plan.from_keys has keys; here, segment s has id s"
+            )
+        return tuple(column.export() for column in self._keys)
+
     def _export(self, part: str) -> Array:
         return self._part(self._grouping, part)
 
@@ -93,18 +118,21 @@ class Plan:
         if moved is keys:
             return self
         rows = self._product and adapter.moved(self._part(self._product, "rows"), device)
-        return Plan(moved, self.num_segments, rows=rows, invalid="drop")
+        plan = Plan(moved, self.num_segments, rows=rows, invalid="drop")
+        plan._keys = tuple(column.on(_core.Tensor(moved).device) for column in self._keys)
+        return plan
 
     @staticmethod
     def _part(grouping: Grouping, name: str) -> Array:
         return grouping.adapter.plan_part(grouping, name)
 
     def __deepcopy__(self, _memo: object) -> "Plan":
-        return Plan._of(self._grouping, self._product)  # Neither ever changes.
+        return Plan._of(self._grouping, self._product, self._keys)  # None ever changes.
 
     def __reduce__(self) -> tuple[Any, ...]:
         rows = self._product and _packed(self._part(self._product, "rows"))
-        return restore, (_packed(self._part(self._grouping, "keys")), self.num_segments, rows)
+        ids = _packed(self._part(self._grouping, "keys"))
+        return restore, (ids, self.num_segments, rows, *(each.packed() for each in self._keys))
 
     def __repr__(self) -> str:
         rows = "" if self._product is None else ", with rows"
@@ -136,9 +164,16 @@ def _unpacked(packed: tuple[Any, ...]) -> Array:
     return adapter_named(type(model).__module__.partition(".")[0]).moved(array, model)
 
 
-def restore(keys: tuple[Any, ...], num_segments: int, rows: tuple[Any, ...] | None) -> Plan:
+def restore(
+    keys: tuple[Any, ...],
+    num_segments: int,
+    rows: tuple[Any, ...] | None,
+    *columns: tuple[Any, ...],
+) -> Plan:
     """Pickles name this function, so its name and arguments must stay."""
-    return Plan(_unpacked(keys), num_segments, rows=rows and _unpacked(rows), invalid="drop")
+    plan = Plan(_unpacked(keys), num_segments, rows=rows and _unpacked(rows), invalid="drop")
+    plan._keys = tuple(KeyColumn.unpacked(*column) for column in columns)
+    return plan
 
 
 def product_of(ids: Array | Plan, rows: Array | None) -> Grouping | None:

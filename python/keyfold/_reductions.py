@@ -18,6 +18,9 @@ class Reduction(NamedTuple):
     has_term: bool
     combine: str | None
     averages: bool
+    by_weights: bool
+    picks: bool
+    is_discrete: bool
     has_finish: bool
     is_inexact: bool
     gives_positions: bool
@@ -30,7 +33,7 @@ class Reduction(NamedTuple):
     @property
     def needs_formula(self) -> bool:
         """Whether its gradient depends on the values."""
-        return self.combine is not None and not (self.is_linear or self.gives_positions)
+        return self.combine is not None and not (self.is_linear or self.is_discrete)
 
 
 REDUCTIONS = {

@@ -23,6 +23,8 @@ def segment_reduce(
     invalid: str = "raise",
     sparse: bool = False,
     out: Array | None = None,
+    skipna: bool = False,
+    where: Array | None = None,
 ) -> Array:
     """Reduce the slices of `x` that share an id, in input order and blocks of 256.
 
@@ -45,11 +47,10 @@ def segment_reduce(
         out: Where to write the result. It may be strided, or overlap an input.
     """
     if sparse is not False and flag(sparse, "segment_reduce", "sparse"):
-        return _sparse.segment_reduce(
-            x, ids, num_segments, reduce, axis, rows, weights, fill, dtype, invalid, out
-        )
+        options = (weights, fill, dtype, invalid, out, skipna, where)
+        return _sparse.segment_reduce(x, ids, num_segments, reduce, axis, rows, *options)
     return route(x, weights, out).segment_reduce(
-        x, ids, num_segments, reduce, axis, rows, weights, fill, dtype, invalid, out
+        x, ids, num_segments, reduce, axis, rows, weights, fill, dtype, invalid, out, skipna, where
     )
 
 
@@ -73,9 +74,26 @@ def segment_var(
     axis: int = 0,
     correction: float = 0,
     invalid: str = "raise",
+    skipna: bool = False,
+    where: Array | None = None,
 ) -> Array:
     """Return each segment's variance; NaN where its size does not exceed `correction`."""
-    return route(x).segment_var(x, ids, num_segments, axis, correction, invalid)
+    return route(x).segment_var(x, ids, num_segments, axis, correction, invalid, skipna, where)
+
+
+def segment_std(
+    x: Array,
+    ids: Array | Plan,
+    num_segments: int | None = None,
+    *,
+    axis: int = 0,
+    correction: float = 0,
+    invalid: str = "raise",
+    skipna: bool = False,
+    where: Array | None = None,
+) -> Array:
+    """Return each segment's standard deviation."""
+    return route(x).segment_std(x, ids, num_segments, axis, correction, invalid, skipna, where)
 
 
 def sampled_dot(

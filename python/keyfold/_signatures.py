@@ -1,13 +1,18 @@
-"""The arguments of the extension's operators, by the names that the derivative rules use."""
+"""The arguments of the extension's operators, by the names that the derivative rules use.
+
+`mask` is the user's `where`. That word is taken here, for the function that an error names.
+"""
 
 _SEGMENTS = "x ids num_segments"
-_RUNS = "axis exclusive reverse segments decay dtype out initial"
+_GAPS = "skipna mask"
+_RUNS = "axis exclusive reverse segments decay dtype out initial by skipna"
 SIGNATURES = {
     name: names.split()
     for name, names in {
-        "segment_reduce": f"{_SEGMENTS} reduce axis rows weights fill dtype invalid out",
+        "segment_reduce": f"{_SEGMENTS} reduce axis rows weights fill dtype invalid out {_GAPS}",
         "segment_softmax": f"{_SEGMENTS} axis invalid",
-        "segment_var": f"{_SEGMENTS} axis correction invalid",
+        "segment_var": f"{_SEGMENTS} axis correction invalid {_GAPS}",
+        "segment_std": f"{_SEGMENTS} axis correction invalid {_GAPS}",
         "unsorted_segment": _SEGMENTS,
         "sampled_dot": "a b a_rows b_rows invalid",
         "scatter_nd": "data indices updates reduce invalid out",
@@ -24,8 +29,8 @@ SIGNATURES = {
     }.items()
 }
 
-VALUES = ("x", "weights", "a", "b", "data", "updates", "decay", "initial")
-INDICES = ("ids", "rows", "a_rows", "b_rows", "indices", "segments")
+VALUES = ("x", "weights", "a", "b", "data", "updates", "decay", "initial", "mask")
+INDICES = ("ids", "rows", "a_rows", "b_rows", "indices", "segments", "by")
 
 
 def operator_of(where: str) -> tuple[str, dict[str, str]]:

@@ -24,6 +24,7 @@ __all__ = [
     "scatter_nd",
     "segment_reduce",
     "segment_softmax",
+    "segment_std",
     "segment_var",
     "unsorted_segment_max",
     "unsorted_segment_min",
@@ -42,8 +43,12 @@ def _apply(rule: str, *arguments: Any) -> Spec:
 def _apply_to_segments(rule: str, x: _Array, ids: Any, num_segments: Any, *rest: Any) -> Spec:
     if isinstance(ids, Plan):
         ids._grouping.check_num_segments(rule, None if num_segments == -1 else num_segments)
-        ids, num_segments = Spec(ids._grouping.shape, "int64"), ids.num_segments
+        ids, num_segments = _ids_of(ids), ids.num_segments
     return _apply(rule, x, ids, num_segments, *rest)
+
+
+def _ids_of(by: Any) -> Any:
+    return Spec(by._grouping.shape, "int64") if isinstance(by, Plan) else by
 
 
 def segment_reduce(
@@ -60,11 +65,13 @@ def segment_reduce(
     invalid: str = "raise",
     sparse: bool = False,
     out: _Array | None = None,
+    skipna: bool = False,
+    where: _Array | None = None,
 ) -> Spec:
     """A `num_segments` of None or -1 is unknown. With `sparse`, the Spec is that of `.values`."""
     if (product := product_of(ids, rows)) is not None:
         rows = Spec(product.shape, "int64")
-    options = (axis, rows, weights, fill, dtype, invalid, sparse, out)
+    options = (axis, rows, weights, fill, dtype, invalid, sparse, out, skipna, where)
     return _apply_to_segments("segment_reduce", x, ids, num_segments, reduce, *options)
 
 
@@ -88,9 +95,28 @@ def segment_var(
     axis: int = 0,
     correction: float = 0,
     invalid: str = "raise",
+    skipna: bool = False,
+    where: _Array | None = None,
 ) -> Spec:
     """The shape that `segment_reduce` gives."""
-    return _apply_to_segments("segment_var", x, ids, num_segments, axis, correction, invalid)
+    options = (axis, correction, invalid, skipna, where)
+    return _apply_to_segments("segment_var", x, ids, num_segments, *options)
+
+
+def segment_std(
+    x: _Array,
+    ids: _Array | Plan,
+    num_segments: int | None = None,
+    *,
+    axis: int = 0,
+    correction: float = 0,
+    invalid: str = "raise",
+    skipna: bool = False,
+    where: _Array | None = None,
+) -> Spec:
+    """The shape that `segment_reduce` gives."""
+    options = (axis, correction, invalid, skipna, where)
+    return _apply_to_segments("segment_std", x, ids, num_segments, *options)
 
 
 def sampled_dot(
@@ -101,7 +127,7 @@ def sampled_dot(
         b_rows = Spec(product.shape, "int64")
     if not isinstance(a_rows, Plan):
         return _apply("sampled_dot", a, b, a_rows, b_rows, invalid)
-    result = _apply("sampled_dot", a, b, Spec(a_rows._grouping.shape, "int64"), b_rows, invalid)
+    result = _apply("sampled_dot", a, b, _ids_of(a_rows), b_rows, invalid)
     shape = a.shape if hasattr(a, "shape") else (len(a),)
     if shape is not None and shape[0] is not None:
         a_rows._grouping.check_rows_of_a(shape[0])
@@ -200,9 +226,11 @@ def cumulative(
     initial: _Array | complex | None = None,
     dtype: Any = None,
     out: _Array | None = None,
+    by: _Array | Plan | None = None,
+    skipna: bool = False,
 ) -> Spec:
     """The shape of `x`, with what the other arrays tell of it."""
-    options = (axis, exclusive, reverse, segments, decay, dtype, out, initial)
+    options = (axis, exclusive, reverse, segments, decay, dtype, out, initial, _ids_of(by), skipna)
     return _apply("cumulative", "cumulative", x, reduce, *options)
 
 
@@ -217,7 +245,9 @@ def cumsum(
     initial: _Array | complex | None = None,
     dtype: Any = None,
     out: _Array | None = None,
+    by: _Array | Plan | None = None,
+    skipna: bool = False,
 ) -> Spec:
     """The shape of `x`, with what the other arrays tell of it."""
-    options = (axis, exclusive, reverse, segments, decay, dtype, out, initial)
+    options = (axis, exclusive, reverse, segments, decay, dtype, out, initial, _ids_of(by), skipna)
     return _apply("cumulative", "cumsum", x, "sum", *options)

@@ -23,12 +23,18 @@ struct Fold {
   Tensor rows;  ///< Optional vector of any integer type; in range wherever a position is kept.
   /// Optional, only with Groups: the same rows in the groups' order, as a contiguous Int32 vector.
   Tensor grouped_rows;
-  Tensor weights;  ///< Optional (positions, heads), contiguous accumulators; heads divides inner.
-  Term term = Term::Value;  ///< Any other comes without weights.
-  /// Contiguous and shaped like `out`, if the term or finish takes it. Values convert to its type,
-  /// which is the accumulator's except under MatchPosition (Min over Int64).
+  /// Optional (positions, heads), contiguous and of value_type(); heads divides inner.
+  Tensor weights;
+  Term term = Term::Value;  ///< Any other comes without weights. Marks are combined as Int64.
+  /// Contiguous, shaped like `out` and of value_type(), if the term or finish takes it.
   Tensor center;
-  bool averages = false;  ///< Divides by the number of contributions, less `correction`.
+  /// These two make gaps: values that contribute the identity, and keep their place in a block.
+  bool skips_nan = false;
+  Tensor where;  ///< Optional Bool, shaped like `values`.
+  /// Two sums of real values in one pass, as the parts of a complex accumulator: that of the terms,
+  /// and that of the weights, or of ones if there are none.
+  bool paired = false;
+  bool averages = false;  ///< Divides by the number of positions, gaps too, less `correction`.
   double correction = 0;
   Finish finish = Finish::None;
   /// Optional, with the shape and type of `out`, and perhaps `out` itself: where each fold starts,
@@ -42,7 +48,34 @@ struct Fold {
   bool out_is_recycled = false;  ///< It is new, but from `allocate_recycled`.
 
   /// Those that have the outer and inner axes, and so must be cut or turned together.
-  std::array<Tensor*, 4> operands() { return {&values, &center, &start, &out}; }
+  std::array<Tensor*, 5> operands() { return {&values, &where, &center, &start, &out}; }
+
+  bool has_gaps() const { return skips_nan || where.has_storage(); }
+  /// Whether a contribution is anything but a value, or its product with a weight.
+  bool has_terms() const { return term != Term::Value || has_gaps() || paired; }
+  /// What values convert to before the term is applied.
+  DType value_type() const {
+    if (term == Term::MatchPosition) return center.dtype();
+    if (is_mark(term)) return accumulator_for(values.dtype(), values.dtype(), Combine::Sum);
+    return paired ? real_part(accumulator) : accumulator;
+  }
+};
+
+/// Ends folds whose divisors, or whose being empty, a Fold cannot tell by itself. All tensors are
+/// vectors of one length, and any but `out` may have any stride.
+struct Settle {
+  Tensor totals;  ///< Accumulators; or of any type but float8, if nothing is computed from them.
+  Tensor counts;  ///< Optional whole numbers. Where one is `nothing`, the result is `fill`.
+  int64_t nothing = 0;
+  bool averages = false;  ///< Divides by the count, less `correction`.
+  double correction = 0;
+  Tensor divisors;  ///< Optional, of the type of real totals, in place of that.
+  Finish finish = Finish::None;
+  Tensor center;  ///< Contiguous, if the finish takes it.
+  Element fill;
+  Tensor out;
+
+  bool computes() const { return averages || divisors.has_storage() || finish != Finish::None; }
 };
 
 /// out = start, then out[o, key of i, j] = updates[o, i, j], the last position winning.
@@ -108,10 +141,14 @@ class Backend {
   virtual void drop_with_rows(const Tensor& keys, const Ids& rows) const = 0;
 
   virtual Groups group(const Ids& ids, GroupLayout layout) const = 0;
+  /// Each value's rank among the distinct ones of a vector of integers, if they are so few that
+  /// this beats sorting them all.
+  virtual std::optional<Ids> rank_if_few(const Tensor& /*values*/) const { return std::nullopt; }
   /// Whether this fold and a second one of the same values do best to share their groups.
   virtual bool shares_groups(const Fold& /*fold*/, const Ids& /*ids*/) const { return true; }
   /// Every form of the keys gives the same bits.
   virtual void fold(const Fold& fold, Keys keys) const = 0;
+  virtual void settle(const Settle& settle) const = 0;
   virtual void assign(const Assign& assign, Keys keys) const = 0;
   /// How often each key occurs, into a vector fresh from `allocate`: Int64, or Int32 if the keys
   /// are fewer than 2^31 Ids.

@@ -29,10 +29,14 @@ class CpuBackend final : public Backend {
   Groups group(const Ids& ids, GroupLayout layout) const override {
     return cpu::group(ids, layout);
   }
+  std::optional<Ids> rank_if_few(const Tensor& values) const override {
+    return cpu::rank_if_few(values);
+  }
   bool shares_groups(const Fold& fold, const Ids& ids) const override {
     return cpu::shares_groups(fold, ids);
   }
   void fold(const Fold& fold, Keys keys) const override { cpu::fold(fold, keys); }
+  void settle(const Settle& settle) const override { cpu::settle(settle); }
   void assign(const Assign& assign, Keys keys) const override { cpu::assign(assign, keys); }
   void count(Keys keys, const Tensor& out) const override { cpu::count(keys, out, true); }
   void gather(const Tensor& data, Keys keys, const Tensor& out) const override {

@@ -112,6 +112,8 @@ inline constexpr int64_t kFewestIdsInSlice = kFewestIdsToSample;
 inline constexpr int64_t kMostPlainIdsPerKey = 64;
 inline constexpr int64_t kWidestSwappedRowBytes = 16;
 inline constexpr int64_t kLongestSwappedAxis = 64;
+/// Terms pass through a tile anyway, and there vectors fold many slices at once.
+inline constexpr int64_t kFewestSlicesAsColumns = 8;
 
 // The elementwise loop.
 
@@ -119,6 +121,13 @@ inline constexpr int64_t kLongestSwappedAxis = 64;
 inline constexpr int64_t kElementColumnsPerWorker = 32;
 /// Counting takes a byte for each element of data, which is not worth it for far fewer updates.
 inline constexpr int64_t kMostDataPerUpdate = 16;
+
+// Ranking by hash. A value that is not in its home slot costs a wrong branch, so tables are sparse.
+
+inline constexpr int64_t kMostHashedKeys = UINT16_MAX;
+inline constexpr int64_t kSlotsPerHashedKey = 16;
+inline constexpr int64_t kMostHashSlots = 256 << 10;
+inline constexpr int64_t kHashedValuesPerWorker = 256 << 10;
 
 // Sorting and counting.
 

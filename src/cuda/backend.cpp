@@ -53,6 +53,7 @@ class CudaBackend final : public Backend {
     if (const Groups* groups = keys.as<Groups>()) return cuda::fold(queue(), fold, *groups);
     fold_ids(queue(), fold, ids_of(keys, fold.out.shape()[1]));
   }
+  void settle(const Settle& settle) const override { cuda::settle(queue(), settle); }
   void assign(const Assign& assign, Keys keys) const override {
     cuda::assign(queue(), assign, ids_of(keys, assign.out.shape()[1]));
   }

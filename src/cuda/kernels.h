@@ -20,6 +20,7 @@ Tensor ungroup(const Queue& queue, const Groups& groups);
 
 void fold(const Queue& queue, const Fold& fold, const Groups& groups);
 void fold_ids(const Queue& queue, const Fold& fold, const Ids& ids);
+void settle(const Queue& queue, const Settle& settle);
 void assign(const Queue& queue, const Assign& assign, const Ids& ids);
 void count(const Queue& queue, const Ids& ids, const Tensor& out);
 

@@ -6,65 +6,16 @@
 #include "core/reductions/prefix.h"
 #include "ops/call.h"
 #include "ops/narrowing.h"
+#include "ops/primitives.h"
 #include "ops/rules.h"
+#include "ops/segment_ids.h"
 
 namespace keyfold {
 namespace {
 
-/// Checks an array that converts to the result's type and broadcasts to `shape`, which `source`
-/// explains in the error. Returns all that the two tell of that shape.
-std::optional<Shape> merge_operand(const char* argument, const Spec& operand, DType result,
-                                   const std::optional<Shape>& shape, const char* source) {
-  check_dimensions(argument, operand);
-  check_arithmetic(argument, operand.dtype);
-  if (kind_of(operand.dtype) > kind_of(result)) {
-    fail<TypeError>(argument, " is ", operand.dtype, " but the result is ", result,
-                    "; convert x to ", operand.dtype, ", or pass that as dtype");
-  }
-  if (!operand.shape || !shape) return shape;
-  Shape stretched;
-  while (stretched.size() + operand.shape->size() < shape->size()) stretched.push_back(kUnknown);
-  for (const int64_t length : *operand.shape) stretched.push_back(length == 1 ? kUnknown : length);
-  std::optional<Shape> merged = merge_shapes(*shape, stretched);
-  if (!merged) {
-    fail<ValueError>(argument, " has the shape ", *operand.shape, "; it must broadcast to ", *shape,
-                     ", ", source, ", with their last axes aligned");
-  }
-  return merged;
-}
-
-void merge_decay(const Spec& decay, Reduce reduce, Spec& result) {
-  if (reduce != Reduce::Sum) {
-    fail<ValueError>("decay is given but reduce is ", reduce, "; only \"sum\" takes a decay");
-  }
-  result.shape = merge_operand("decay", decay, result.dtype, result.shape, "the shape of x");
-}
-
-Shape without_axis(const Shape& shape, int axis) {
-  return shape.slice(0, axis).append(shape.slice(axis + 1, shape.size()));
-}
-
-Shape with_axis(const Shape& shape, int axis, int64_t length) {
-  return shape.slice(0, axis).append(Shape{length}).append(shape.slice(axis, shape.size()));
-}
-
-void merge_initial(const Spec& initial, int axis, Spec& result) {
-  std::optional<Shape> others;
-  if (result.shape) others = without_axis(*result.shape, axis);
-  others = merge_operand("initial", initial, result.dtype, others, "the shape of x without axis");
-  if (others && result.shape) result.shape = with_axis(*others, axis, (*result.shape)[axis]);
-}
-
-/// Checks `segments` against the length of the axis, and returns all that the two tell of it.
-int64_t merge_segments(const Spec& segments, int64_t length) {
-  check_indices("segments", segments);
-  const auto shape =
-      require_shape("segments", segments, Shape{length}, "one id for each position along axis");
-  return shape ? shape->back() : length;
-}
-
 /// The fold of no values of type `x`.
 Element empty_fold(const ReductionRule& rule, DType x, DType accumulator) {
+  if (rule.running == Running::Latest) return to_element(double{quiet_nan()}, accumulator, "fill");
   return visit_reduction(*rule.combine, accumulator, [&]<class R>() {
     using T = typename R::Value;
     if (rule.running == Running::AsLogarithms) return Element::of(convert<T>(lowest<float>()));
@@ -78,14 +29,6 @@ Element empty_fold(const ReductionRule& rule, DType x, DType accumulator) {
 }
 
 Tensor aligned(const Tensor& tensor) { return is_aligned(tensor) ? tensor : clone(tensor); }
-
-Tensor broadcast(const Tensor& tensor, const Shape& shape) {
-  Strides strides;
-  for (int axis = tensor.rank() - shape.size(); axis < tensor.rank(); ++axis) {
-    strides.push_back(axis < 0 || tensor.shape()[axis] == 1 ? 0 : tensor.strides()[axis]);
-  }
-  return tensor.view(shape, strides);
-}
 
 Tensor flip_last_axis(const Tensor& tensor) {
   Strides strides = tensor.strides();
@@ -138,7 +81,9 @@ Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, c
   const ReductionRule rule = rule_of(reduce);
   const DType values = value_dtype(rule, x.dtype());
   Prefix prefix;
-  prefix.combine = *rule.combine;
+  prefix.latest = rule.running == Running::Latest;
+  prefix.combine = prefix.latest ? Combine::Sum : *rule.combine;
+  prefix.skips_nan = options.skipna && is_inexact(x.dtype());
   prefix.logarithms = rule.running == Running::AsLogarithms;
   // An extreme is compared in the type of `x`, unless `initial` may need the result's wider one.
   const bool widens = options.initial && (kind_of(out.dtype()) > kind_of(values) ||
@@ -166,27 +111,82 @@ Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, c
   return prefix;
 }
 
+/// Without gaps the last value is the one at hand, NaN or not: h = 0 * h + x, on its bits.
+void move_last_values(const Backend& backend, const Tensor& x, CumulativeOptions options,
+                      const Tensor& out) {
+  const DType dtype = out.dtype();
+  const Tensor values = x.dtype() == dtype ? x : x.to(dtype);
+  std::optional<Tensor> initial = options.initial;
+  if (initial) {
+    const Prefix converting = {.accumulator = accumulator_for(dtype, dtype, Combine::Sum),
+                               .out = out};
+    check_narrowed_initial(backend, converting, *initial);
+    initial = initial->to(dtype);
+  } else if (options.skipna && is_inexact(dtype)) {
+    initial = backend.allocate({}, dtype);
+    backend.fill(*initial, to_element(double{quiet_nan()}, dtype, "fill"));
+  }
+  options.decay = backend.allocate({}, DType::Int32);
+  backend.fill(*options.decay, {});
+  const int64_t bytes = std::min<int64_t>(itemsize(dtype), 8);
+  const DType word = parse_dtype(join_text("int", 8 * bytes));
+  for (int64_t offset = 0; offset < itemsize(dtype); offset += bytes) {
+    if (initial) options.initial = part_of_each(*initial, offset, word);
+    backend.prefix(lower(part_of_each(values, offset, word), Reduce::Sum, options,
+                         part_of_each(out, offset, word)));
+  }
+}
+
+void scan_runs(const Backend& backend, const Tensor& x, Reduce reduce,
+               const CumulativeOptions& options, const Tensor& out) {
+  if (rule_of(reduce).running == Running::Latest && !(options.skipna && is_inexact(x.dtype()))) {
+    return move_last_values(backend, x, options, out);
+  }
+  const Prefix prefix = lower(x, reduce, options, out);
+  if (options.initial) check_narrowed_initial(backend, prefix, *options.initial);
+  if (options.decay) check_narrowed_decay(backend, prefix, *options.decay);
+  backend.prefix(prefix);
+}
+
+/// Sorts the positions by key, which makes each key a run, and puts the results back.
+Tensor scan_by_key(const Call& call, const Tensor& x, Reduce reduce, const SegmentIds& by,
+                   const CumulativeOptions& options, const Spec& result) {
+  const Backend& backend = call.backend();
+  const int axis = normalize_axis("axis", options.axis, "x", x.rank());
+  const Shape split = split_axes(x.shape(), axis, axis + 1);
+  SegmentKeys keys(call, by, std::nullopt, {}, "by");
+  const Output output(backend, result, options.out, split, {});
+  if (x.size() == 0) return output.finish();
+  const Groups& groups = keys.groups();
+  Tensor order = groups.order.has_storage() ? groups.order : count_up(groups.size, x.device());
+
+  CumulativeOptions sorted = options;
+  Groups in_order = groups;
+  in_order.order = in_order.position_keys = {};
+  const Tensor runs = backend.locate(in_order);
+  sorted.segments = runs;
+  const int decay_axis = options.decay ? axis - x.rank() + options.decay->rank() : -1;
+  if (options.decay && decay_axis >= 0 && options.decay->shape()[decay_axis] > 1) {
+    sorted.decay = take(*options.decay, order, decay_axis);
+  }
+  const Tensor values = take(x, order, axis, backend.allocate_recycled(x.shape(), x.dtype()));
+  const Tensor results =
+      x.dtype() == result.dtype ? values : backend.allocate_recycled(x.shape(), result.dtype);
+  scan_runs(backend, values, reduce, sorted, results);
+
+  Tensor start = output.target();
+  if (std::holds_alternative<Plan>(by)) {  // It may have dropped some positions.
+    order = to_keys(runs, rule_for(Invalid::Drop, keys.num_segments()), "by", order);
+    start = backend.allocate({}, result.dtype);
+    backend.fill(start, {});
+    start = broadcast(start, split);
+  }
+  backend.assign({results.reshape(split), start, output.target()},
+                 Ids{order, rule_for(Invalid::Drop, groups.size)});
+  return output.finish();
+}
+
 }  // namespace
-
-Spec infer::cumulative(const Spec& x, Reduce reduce, const CumulativeOptions& options) {
-  const OperatorName name("cumulative");
-  const ReductionRule rule = checked_rule(reduce, cumulative_takes);
-  check_dimensions("x", x);
-  Spec result = merge_out({x.shape, result_dtype(rule, x.dtype, options.dtype)}, options.out);
-  const int axis =
-      result.shape ? normalize_axis("axis", options.axis, "x", result.shape->size()) : 0;
-  int64_t unknown_length = kUnknown;
-  int64_t& length = result.shape ? (*result.shape)[axis] : unknown_length;
-  if (options.segments) length = merge_segments(*options.segments, length);
-  if (options.decay) merge_decay(*options.decay, reduce, result);
-  if (options.initial) merge_initial(*options.initial, axis, result);
-  return result;
-}
-
-Spec infer::cumsum(const Spec& x, const CumulativeOptions& options) {
-  const OperatorName name("cumsum");
-  return cumulative(x, Reduce::Sum, options);
-}
 
 Tensor cumulative(const Tensor& x, Reduce reduce, const CumulativeOptions& options) {
   const Call call("cumulative", "x", x);
@@ -194,13 +194,16 @@ Tensor cumulative(const Tensor& x, Reduce reduce, const CumulativeOptions& optio
   call.check("decay", options.decay);
   call.check("initial", options.initial);
   call.check_out(options.out);
+  const auto by = options.by ? std::optional(checked_spec(call, *options.by, "by")) : std::nullopt;
   const Spec result = infer::cumulative(x.spec(), reduce,
                                         {.axis = options.axis,
                                          .segments = spec_of(options.segments),
                                          .decay = spec_of(options.decay),
                                          .dtype = options.dtype,
                                          .out = spec_of(options.out),
-                                         .initial = spec_of(options.initial)});
+                                         .initial = spec_of(options.initial),
+                                         .by = by});
+  if (options.by) return scan_by_key(call, x, reduce, *options.by, options, result);
 
   const Tensor none;
   const bool in_place = options.out && same_view(x, *options.out);
@@ -208,11 +211,7 @@ Tensor cumulative(const Tensor& x, Reduce reduce, const CumulativeOptions& optio
       call.backend(), result, options.out, x.shape(),
       {in_place ? &none : &x, options.decay ? &*options.decay : &none,
        options.segments ? &*options.segments : &none, options.initial ? &*options.initial : &none});
-  if (x.size() == 0) return output.finish();
-  const Prefix prefix = lower(x, reduce, options, output.target());
-  if (options.initial) check_narrowed_initial(call.backend(), prefix, *options.initial);
-  if (options.decay) check_narrowed_decay(call.backend(), prefix, *options.decay);
-  call.backend().prefix(prefix);
+  if (x.size() > 0) scan_runs(call.backend(), x, reduce, options, output.target());
   return output.finish();
 }
 

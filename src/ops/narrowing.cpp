@@ -171,7 +171,7 @@ void check_narrowed_fill(const Backend& backend, const Fold& fold, Keys keys, co
   if (is_finite(held) || !is_finite(asked) || !backend.can_wait()) return;
   const Tensor counts = backend.allocate({fold.out.shape()[1]}, DType::Int64);
   backend.count(keys, counts);
-  if (std::ranges::count(counts.to_vector<int64_t>(), 0) == 0) return;
+  if (!fold.has_gaps() && std::ranges::count(counts.to_vector<int64_t>(), 0) == 0) return;
   refuse("fill", std::isfinite(held.real()) ? asked.imag() : asked.real(), dtype,
          widest_like(dtype));
 }

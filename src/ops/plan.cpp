@@ -7,6 +7,7 @@
 #include "keyfold/cumulative.h"
 #include "ops/call.h"
 #include "ops/planned_rows.h"
+#include "ops/primitives.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 
@@ -59,7 +60,11 @@ Plan Plan::to(Device device) const {
   if (device == this->device()) return *this;
   PlanOptions options = {.invalid = Invalid::Drop};
   if (state_->rows) options.rows = state_->rows->by_position().to(device);
-  return Plan(PlanAccess::keys(*this).to(device), num_segments(), options);
+  const Plan moved(PlanAccess::keys(*this).to(device), num_segments(), options);
+  const PlanMemoryScope own_memory;
+  std::vector<Tensor> keys = state_->keys;
+  for (Tensor& column : keys) column = column.to(device);
+  return PlanAccess::with_keys(moved, std::move(keys));
 }
 
 Tensor Plan::counts() const {
@@ -82,13 +87,17 @@ Tensor Plan::offsets() const {
 Tensor Plan::order() const {
   const OperatorName name("Plan.order");
   const Groups& groups = state_->groups;
+  if (!groups.order.has_storage()) return count_up(groups.size, device());
   Tensor order = Tensor::empty({groups.size}, DType::Int64, device());
-  if (groups.order.has_storage()) {
-    backend_for(device()).copy(groups.order, order);
-    return order;
-  }
-  backend_for(device()).fill(order, Element::of(int64_t{1}));
-  return cumulative(order, Reduce::Sum, {.exclusive = true, .out = order});
+  backend_for(device()).copy(groups.order, order);
+  return order;
+}
+
+std::vector<Tensor> Plan::keys() const {
+  const OperatorName name("Plan.keys");
+  std::vector<Tensor> copies = state_->keys;
+  for (Tensor& column : copies) column = clone(column);
+  return copies;
 }
 
 Plan PlanAccess::make(Groups groups, int64_t num_segments, const Shape& shape) {
@@ -101,6 +110,18 @@ Plan PlanAccess::with_rows(const Plan& plan, const Tensor& rows, Invalid invalid
   Plan::State state = *plan.state_;
   state.rows = std::make_shared<const PlannedRows>(plan, rows, invalid);
   return Plan(std::make_shared<const Plan::State>(std::move(state)));
+}
+
+Plan PlanAccess::with_keys(const Plan& plan, std::vector<Tensor> keys) {
+  Plan::State state = *plan.state_;
+  state.keys = std::move(keys);
+  return Plan(std::make_shared<const Plan::State>(std::move(state)));
+}
+
+Tensor PlanAccess::first_positions(const Plan& plan) {
+  const Tensor& order = groups(plan).order;
+  const Tensor starts = narrow(plan.offsets(), 0, 0, plan.num_segments());
+  return order.has_storage() ? take(order, starts, 0).to(DType::Int64) : starts;
 }
 
 Tensor PlanAccess::keys(const Plan& plan) {

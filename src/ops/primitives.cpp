@@ -1,6 +1,7 @@
 #include "ops/primitives.h"
 
 #include "core/reductions/dot.h"
+#include "keyfold/cumulative.h"
 #include "ops/call.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
@@ -16,6 +17,12 @@ Ids lenient_ids(const Call& call, const char* argument, const Tensor& ids, int64
 }
 
 }  // namespace
+
+Tensor count_up(int64_t length, Device device) {
+  const Tensor numbers = Tensor::empty({length}, DType::Int64, device);
+  backend_for(device).fill(numbers, Element::of(int64_t{1}));
+  return cumulative(numbers, Reduce::Sum, {.exclusive = true, .out = numbers});
+}
 
 Tensor dot(const Tensor& a, const Tensor& a_ids, const Tensor& b,
            const std::optional<Tensor>& b_ids, DType accumulator) {
@@ -72,8 +79,10 @@ Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
 }
 
 IdRule key_rule(int64_t low, int64_t limit, bool wrap, std::string_view invalid) {
-  IdRule rule = invalid == "drop negative" ? IdRule{.limit = limit, .drop_below = true}
-                                           : rule_for(parse_invalid(invalid), limit);
+  const bool drops_negative = invalid == "drop negative";
+  IdRule rule = drops_negative || invalid == "raise only"
+                    ? IdRule{.limit = limit, .drop_below = drops_negative}
+                    : rule_for(parse_invalid(invalid), limit);
   rule.low = low;
   rule.wrap = wrap;
   return rule;

@@ -12,6 +12,9 @@
 
 namespace keyfold {
 
+/// An Int64 vector of the numbers from 0.
+Tensor count_up(int64_t length, Device device);
+
 /// Element (i, h) is the dot product of a[:, a_ids[i], h, :] and b[:, b_ids[i], h, :], in the
 /// order of core/reductions/dot.h. Absent `b_ids` count up from 0.
 KEYFOLD_API Tensor dot(const Tensor& a, const Tensor& a_ids, const Tensor& b,
@@ -39,7 +42,8 @@ Tensor segment_sum_onto(const Tensor& data, const Tensor& x, const Tensor& ids,
 KEYFOLD_API Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
                           const Shape& position_scales);
 
-/// `invalid` is "raise", "drop", or "drop negative", which raises for the others.
+/// `invalid` is "raise", "drop", "drop negative", which raises for the others, or "raise only", for
+/// an operator that offers no choice.
 KEYFOLD_API IdRule key_rule(int64_t low, int64_t limit, bool wrap, std::string_view invalid);
 
 /// Each id's key or kDropped, as Int64 in the shape of `ids`, which errors call `argument`. With

@@ -36,12 +36,16 @@ DType value_dtype(const ReductionRule& rule, DType x) {
 DType result_dtype(const ReductionRule& rule, DType x, const std::optional<DType>& requested) {
   check_arithmetic("x", x, !rule.takes_complex);
   const DType values = value_dtype(rule, x);
+  const auto always = [&](DType fixed, const char* what) {
+    if (requested && *requested != fixed) {
+      fail<TypeError>("dtype is ", *requested, "; ", what, " are ", fixed, ", so leave it out");
+    }
+    return fixed;
+  };
   switch (rule.result) {
-    case ResultType::Position:
-      if (requested && *requested != DType::Int64) {
-        fail<TypeError>("dtype is ", *requested, "; positions are int64, so leave it out");
-      }
-      return DType::Int64;
+    case ResultType::Position: return always(DType::Int64, "positions");
+    case ResultType::Count: return always(DType::Int64, "counts");
+    case ResultType::Truth: return always(DType::Bool, "the results of any and all");
     case ResultType::Counted:
       if (!requested && x == DType::Bool) return DType::Int64;
       break;
@@ -93,6 +97,21 @@ std::optional<Shape> require_shape(const char* argument, const Spec& spec,
   if (!merged) {
     fail<ValueError>(argument, " has the shape ", *spec.shape, "; it must be ", *expected, ", ",
                      source);
+  }
+  return merged;
+}
+
+std::optional<Shape> require_broadcast(const char* argument, const Spec& spec,
+                                       const std::optional<Shape>& expected, const char* source) {
+  check_dimensions(argument, spec);
+  if (!spec.shape || !expected) return expected;
+  Shape stretched;
+  while (stretched.size() + spec.shape->size() < expected->size()) stretched.push_back(kUnknown);
+  for (const int64_t length : *spec.shape) stretched.push_back(length == 1 ? kUnknown : length);
+  std::optional<Shape> merged = merge_shapes(*expected, stretched);
+  if (!merged) {
+    fail<ValueError>(argument, " has the shape ", *spec.shape, "; it must broadcast to ", *expected,
+                     ", ", source, ", with their last axes aligned");
   }
   return merged;
 }

@@ -37,6 +37,10 @@ std::optional<Shape> merge_shapes(const Shape& a, const Shape& b);
 std::optional<Shape> require_shape(const char* argument, const Spec& spec,
                                    const std::optional<Shape>& expected, const char* source);
 
+/// The same for an array that must broadcast to `expected`.
+std::optional<Shape> require_broadcast(const char* argument, const Spec& spec,
+                                       const std::optional<Shape>& expected, const char* source);
+
 /// Checks that `out` has the result's type and shape, and returns all that the two tell.
 Spec merge_out(const Spec& result, const std::optional<Spec>& out);
 

@@ -1,4 +1,4 @@
-// Segment operators, each lowered to one or two folds.
+// Segment operators, whose arrays are arranged here for segment_lowering.h.
 #include "keyfold/segment.h"
 
 #include <limits>
@@ -10,6 +10,7 @@
 #include "ops/primitives.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
+#include "ops/segment_lowering.h"
 #include "ops/segment_rules.h"
 
 namespace keyfold {
@@ -22,10 +23,6 @@ constexpr int64_t kIdsPerDenseSegment = 4;
 Tensor three_axes(const Tensor& x, int64_t axis, int covered_axes) {
   const int first = segment_axis(axis, x.rank(), covered_axes);
   return arrange(x, split_axes(x.shape(), first, first + covered_axes));
-}
-
-Shape folded_shape(const Tensor& values, const SegmentKeys& keys) {
-  return {values.shape()[0], keys.num_segments(), values.shape()[2]};
 }
 
 /// A weight scales consecutive columns, so axes along which weights broadcast cannot stand before
@@ -60,35 +57,26 @@ class SharedAxes {
   Shape from_end_;
 };
 
-/// Runs `fold` into a new tensor of accumulators, for a later fold to use.
-Tensor intermediate(const Backend& backend, SegmentKeys& keys, Fold fold) {
-  fold.out = backend.allocate(folded_shape(fold.values, keys), fold.accumulator);
-  fold.out_is_new = true;
-  const Ids* ids = keys.as_they_are().as<Ids>();
-  backend.fold(fold,
-               ids != nullptr && !backend.shares_groups(fold, *ids) ? Keys(*ids) : keys.groups());
-  return fold.out;
+/// `where`, already in the shape of x, as three axes. One along which it is constant takes no
+/// memory.
+Tensor mask_axes(const Tensor& where, int64_t axis, int covered_axes) {
+  const int first = segment_axis(axis, where.rank(), covered_axes);
+  const std::array<int, 4> cuts = {0, first, first + covered_axes, where.rank()};
+  Shape needed = where.shape();
+  for (int part = 0; part < 3; ++part) {
+    bool varies = false;
+    for (int each = cuts[part]; each < cuts[part + 1]; ++each) {
+      varies |= needed[each] == 0 || (needed[each] > 1 && where.strides()[each] != 0);
+    }
+    if (!varies) std::fill(needed.begin() + cuts[part], needed.begin() + cuts[part + 1], 1);
+  }
+  return broadcast(three_axes(where.view(needed, where.strides()), axis, covered_axes),
+                   split_axes(where.shape(), cuts[1], cuts[2]));
 }
 
-/// Sets what `fold` computes, for a result of that type. A center is computed here.
-void lower(const ReductionRule& rule, DType result, const Backend& backend, SegmentKeys& keys,
-           Fold& fold) {
-  const auto follow = [](const ReductionRule& row, Fold& target) {
-    target.term = row.term;
-    target.combine = *row.combine;
-    target.averages = row.averages;
-    target.finish = row.finish;
-  };
-  const DType values = value_dtype(rule, fold.values.dtype());
-  const bool gives_positions = rule.result == ResultType::Position;
-  follow(rule, fold);
-  fold.accumulator = gives_positions ? result : accumulator_for(values, result, fold.combine);
-  if (!rule.center) return;
-  Fold center = {.values = fold.values, .rows = fold.rows, .grouped_rows = fold.grouped_rows};
-  follow(rule_of(*rule.center), center);
-  center.accumulator =
-      gives_positions ? accumulator_for(values, values, center.combine) : fold.accumulator;
-  fold.center = intermediate(backend, keys, center);
+Scalar usual_fill(const ReductionRule& rule, DType result, const SegmentOptions& options) {
+  const bool is_nan = rule.nan_with_gaps && is_inexact(result) && (options.skipna || options.where);
+  return is_nan ? double{quiet_nan()} : rule.fill;
 }
 
 Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
@@ -97,11 +85,10 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
                       const PlannedRows* planned = nullptr, const Tensor* start = nullptr) {
   call.check("rows", options.rows);
   call.check("weights", options.weights);
+  call.check("where", options.where);
   call.check_out(options.out);
   const Spec ids_spec = checked_spec(call, ids, ids_argument);
-  const infer::SegmentOptions specs = {
-      options.axis,  spec_of(options.rows), spec_of(options.weights), options.fill,
-      options.dtype, options.invalid,       spec_of(options.out)};
+  const infer::SegmentOptions specs = specs_of(options);
   num_segments = known_segments(ids, num_segments);
   Spec result = segment_rule(x.spec(), ids_spec, num_segments, reduce, specs, ids_argument);
   SegmentKeys keys(call, ids, num_segments, rule, ids_argument);
@@ -124,14 +111,23 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
     moved_out = shared.moved_before(axis, *whole);
     result = moved_out->spec();
   }
-  fold.fill = to_element(options.fill.value_or(rule_of(reduce).fill), result.dtype, "fill");
+  fold.skips_nan = options.skipna && is_inexact(x.dtype());
+  if (options.where) {
+    const Tensor where = shared.moved_before(axis, broadcast(*options.where, x.shape()));
+    fold.where = mask_axes(where, axis + shared.count(), covered);
+  }
+  const ReductionRule reduction = rule_of(reduce);
+  fold.fill = to_element(options.fill.value_or(usual_fill(reduction, result.dtype, options)),
+                         result.dtype, "fill");
+  Lowering lowering(call.backend(), keys);
   const Tensor none;
   const bool is_dense = element_count(*ids_spec.shape) / kIdsPerDenseSegment >= keys.num_segments();
-  const Output output(call.backend(), result, moved_out ? moved_out : options.out,
-                      folded_shape(fold.values, keys),
-                      {&fold.values, &keys.borrowed(), options.rows ? &*options.rows : &none,
-                       options.weights ? &*options.weights : &none},
-                      is_dense);
+  const Output output(
+      call.backend(), result, moved_out ? moved_out : options.out,
+      lowering.folded_shape(fold.values),
+      {&fold.values, &fold.where, &keys.borrowed(), options.rows ? &*options.rows : &none,
+       options.weights ? &*options.weights : &none},
+      is_dense);
   fold.out = output.target();
   fold.out_is_new = output.is_new();
   fold.out_is_recycled = is_dense;
@@ -146,14 +142,14 @@ Tensor reduce_by_rule(const Call& call, const Tensor& x, const SegmentIds& ids,
   } else if (options.rows) {
     fold.rows = keys.apply_rows(*options.rows, fold.values.shape()[1], options.invalid);
   }
-  lower(rule_of(reduce), result.dtype, call.backend(), keys, fold);
+  lowering.prepare(reduction, result.dtype, fold);
   if (options.weights) {
     const Shape split = split_axes(options.weights->shape(), 0, ids_rank);
     fold.weights = arrange(options.weights->to(fold.accumulator), {split[1], split[2]});
     check_narrowed_weights(call.backend(), fold, keys.as_they_are(), *options.weights);
   }
   if (options.fill) check_narrowed_fill(call.backend(), fold, keys.as_they_are(), *options.fill);
-  call.backend().fold(fold, keys.as_they_are());
+  lowering.run(reduction, fold, !options.fill);
   if (!whole) return output.finish();
   output.finish();
   return *whole;
@@ -200,28 +196,36 @@ Tensor softmax(const Call& call, const Tensor& x, const SegmentIds& ids,
 
   Fold fold = {.values = three_axes(x, options.axis, ids_spec.shape->size())};
   const Output output(backend, result, std::nullopt, fold.values.shape(), {});
-  lower(rule_of(Reduce::LogSumExp), result.dtype, backend, keys, fold);
+  Lowering lowering(backend, keys);
+  lowering.prepare(rule_of(Reduce::LogSumExp), result.dtype, fold);
   fold.finish = Finish::None;
-  backend.softmax({fold.values, fold.center, intermediate(backend, keys, fold), output.target()},
+  backend.softmax({fold.values, fold.center, lowering.intermediate(fold), output.target()},
                   keys.by_position());
   return output.finish();
 }
 
-Tensor variance(const Call& call, const Tensor& x, const SegmentIds& ids,
-                std::optional<int64_t> num_segments, const VarOptions& options) {
+Tensor spread(const Call& call, const ReductionRule& rule, const Tensor& x, const SegmentIds& ids,
+              std::optional<int64_t> num_segments, const VarOptions& options) {
+  call.check("where", options.where);
   const Spec ids_spec = checked_spec(call, ids);
   infer::segment_var(x.spec(), ids_spec, known_segments(ids, num_segments), options);
   SegmentKeys keys(call, ids, num_segments, rule_for(options.invalid));
   const Spec result = infer::segment_var(x.spec(), ids_spec, keys.num_segments(), options);
 
   Fold fold = {.values = three_axes(x, options.axis, ids_spec.shape->size())};
-  const Output output(call.backend(), result, std::nullopt, folded_shape(fold.values, keys), {});
-  lower(kVariance, result.dtype, call.backend(), keys, fold);
+  fold.skips_nan = options.skipna && is_inexact(x.dtype());
+  if (options.where) {
+    fold.where =
+        mask_axes(broadcast(*options.where, x.shape()), options.axis, ids_spec.shape->size());
+  }
+  Lowering lowering(call.backend(), keys);
+  const Output output(call.backend(), result, std::nullopt, lowering.folded_shape(fold.values), {});
+  lowering.prepare(rule, result.dtype, fold);
   fold.correction = options.correction;
   fold.fill = to_element(divide_by_count(0.0, 0, options.correction), result.dtype, "fill");
   fold.out = output.target();
   fold.out_is_new = output.is_new();
-  call.backend().fold(fold, keys.as_they_are());
+  lowering.run(rule, fold, true);
   return output.finish();
 }
 
@@ -259,7 +263,13 @@ Tensor segment_softmax(const Tensor& x, const SegmentIds& ids, std::optional<int
 Tensor segment_var(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
                    const VarOptions& options) {
   const Call call("segment_var", "x", x);
-  return call.speculate([&] { return variance(call, x, ids, num_segments, options); });
+  return call.speculate([&] { return spread(call, kVariance, x, ids, num_segments, options); });
+}
+
+Tensor segment_std(const Tensor& x, const SegmentIds& ids, std::optional<int64_t> num_segments,
+                   const VarOptions& options) {
+  const Call call("segment_std", "x", x);
+  return call.speculate([&] { return spread(call, kDeviation, x, ids, num_segments, options); });
 }
 
 Tensor unsorted_segment_sum(const Tensor& x, const SegmentIds& segment_ids, int64_t num_segments) {

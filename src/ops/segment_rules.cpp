@@ -7,7 +7,8 @@ namespace {
 
 void check_weights_dtype(DType weights, DType result, Reduce reduce) {
   if (!rule_of(reduce).takes_weights) {
-    fail<ValueError>("weights was given with reduce=", reduce, "; only a sum or a mean takes it");
+    fail<ValueError>("weights was given with reduce=", reduce,
+                     "; only a sum, a mean or an average takes it");
   }
   check_arithmetic("weights", weights);
   if (kind_of(weights) > kind_of(result)) {
@@ -64,6 +65,16 @@ std::optional<Shape> result_shape(const Spec& x, std::optional<Shape> ids, int64
   return shape.append(trailing);
 }
 
+/// All that `where` tells of x.
+Spec merge_where(const Spec& x, const std::optional<Spec>& where) {
+  if (!where) return x;
+  if (where->dtype != DType::Bool) {
+    fail<TypeError>("where is ", where->dtype,
+                    "; it must be bool, and true for the values to keep");
+  }
+  return {require_broadcast("where", *where, x.shape, "the shape of x"), x.dtype};
+}
+
 Spec unsorted_rule(const char* operator_name, const Spec& x, const Spec& ids,
                    std::optional<int64_t> num_segments, Reduce reduce) {
   const OperatorName name(operator_name);
@@ -71,6 +82,12 @@ Spec unsorted_rule(const char* operator_name, const Spec& x, const Spec& ids,
 }
 
 }  // namespace
+
+infer::SegmentOptions specs_of(const SegmentOptions& options) {
+  return {options.axis,         spec_of(options.rows), spec_of(options.weights),
+          options.fill,         options.dtype,         options.invalid,
+          spec_of(options.out), options.skipna,        spec_of(options.where)};
+}
 
 int segment_axis(int64_t axis, int x_rank, int covered_axes) {
   if (x_rank == 0 && covered_axes == 0 && axis == 0) return 0;
@@ -92,9 +109,10 @@ Spec segment_rule(const Spec& x, const Spec& ids, std::optional<int64_t> num_seg
     check_weights_dtype(options.weights->dtype, dtype, reduce);
   }
   if (options.fill) to_element(*options.fill, dtype, "fill");
-  return merge_out(
-      {result_shape(x, ids.shape, num_segments.value_or(kUnknown), options, ids_argument), dtype},
-      options.out);
+  return merge_out({result_shape(merge_where(x, options.where), ids.shape,
+                                 num_segments.value_or(kUnknown), options, ids_argument),
+                    dtype},
+                   options.out);
 }
 
 namespace infer {
@@ -120,10 +138,18 @@ Spec segment_softmax(const Spec& x, const Spec& ids, std::optional<int64_t> num_
 }
 
 Spec segment_var(const Spec& x, const Spec& ids, std::optional<int64_t> num_segments,
-                 const VarOptions& options) {
+                 const VarOptions& options, const std::optional<Spec>& where) {
   const OperatorName name("segment_var");
   check_arithmetic("x", x.dtype, true);
-  return segment_rule(x, ids, num_segments, Reduce::Mean, {.axis = options.axis}, "ids");
+  return segment_rule(x, ids, num_segments, Reduce::Mean,
+                      {.axis = options.axis, .where = where ? where : spec_of(options.where)},
+                      "ids");
+}
+
+Spec segment_std(const Spec& x, const Spec& ids, std::optional<int64_t> num_segments,
+                 const VarOptions& options, const std::optional<Spec>& where) {
+  const OperatorName name("segment_std");
+  return segment_var(x, ids, num_segments, options, where);
 }
 
 Spec unsorted_segment_sum(const Spec& x, const Spec& ids, std::optional<int64_t> num_segments) {

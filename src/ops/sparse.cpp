@@ -8,6 +8,7 @@
 #include "ops/planned_rows.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
+#include "ops/segment_rules.h"
 
 namespace keyfold {
 namespace {
@@ -121,10 +122,8 @@ SelectedKeys select_segments(const Tensor& x, const SegmentIds& ids,
   const Call call("segment_reduce", "x", x);
   call.check("rows", options.rows);
   const Spec ids_spec = checked_spec(call, ids);
-  infer::sparse_segment_reduce(
-      x.spec(), ids_spec, known_segments(ids, num_segments), reduce,
-      {options.axis, spec_of(options.rows), spec_of(options.weights), options.fill, options.dtype,
-       options.invalid, spec_of(options.out)});
+  infer::sparse_segment_reduce(x.spec(), ids_spec, known_segments(ids, num_segments), reduce,
+                               specs_of(options));
   SegmentKeys keys(call, ids, num_segments, rule_for(options.invalid));
   // An id does not occur if all its rows are dropped.
   if (options.rows && options.invalid == Invalid::Drop) {

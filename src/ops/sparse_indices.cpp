@@ -5,17 +5,12 @@
 #include "core/arrays/layout.h"
 #include "ops/call.h"
 #include "ops/plan.h"
+#include "ops/primitives.h"
 #include "ops/segment_ids.h"
 #include "ops/sparse.h"
 
 namespace keyfold {
 namespace {
-
-Tensor count_up(int64_t length, Device device) {
-  const Tensor numbers = Tensor::empty({length}, DType::Int64);
-  std::iota(numbers.data_as<int64_t>(), numbers.data_as<int64_t>() + length, 0);
-  return numbers.to(device);
-}
 
 Shape sparse_axes(const COO& coo) {
   return coo.shape().slice(0, static_cast<int>(coo.indices().shape()[0]));
@@ -96,9 +91,8 @@ Tensor view_field(const Tensor& keys, const Shape& field_bytes, int axis) {
   constexpr std::array kTypes = {DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64};
   const int64_t offset =
       std::accumulate(field_bytes.begin() + axis + 1, field_bytes.end(), int64_t{0});
-  return Tensor::borrow(keys.data<std::byte>() + offset, keys.shape(),
-                        kTypes[std::countr_zero(static_cast<unsigned>(field_bytes[axis]))],
-                        {keys.strides(), keys.device(), std::make_shared<Tensor>(keys)});
+  return part_of_each(keys, offset,
+                      kTypes[std::countr_zero(static_cast<unsigned>(field_bytes[axis]))]);
 }
 
 Tensor gather(const Tensor& vector, const Ids& ids) {

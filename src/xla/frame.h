@@ -23,7 +23,7 @@ class Frame {
 
   bool has(const char* name) const { return find(name) >= 0; }
   int64_t integer(const char* name) const;
-  bool flag(const char* name) const { return integer(name) != 0; }
+  bool flag(const char* name) const { return has(name) && integer(name) != 0; }
   double real(const char* name) const;
   std::string_view text(const char* name) const;
   std::vector<int64_t> integers(const char* name) const;

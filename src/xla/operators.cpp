@@ -54,7 +54,7 @@ Tensor run_segment_reduce(const Frame& call) {
       call.array("x"), call.array("ids"), call.integer("num_segments"), reduce_of(call),
       {call.integer("axis"), call.optional_array("rows"), call.optional_array("weights"),
        call.optional_scalar("fill", "imaginary_fill"), call.optional_dtype("dtype"),
-       invalid_of(call), out_of_fold(call)});
+       invalid_of(call), out_of_fold(call), call.flag("skipna"), call.optional_array("mask")});
 }
 
 Tensor run_unsorted_segment(const Frame& call) {
@@ -71,9 +71,11 @@ Tensor run_segment_softmax(const Frame& call) {
                          {call.integer("axis"), invalid_of(call)});
 }
 
-Tensor run_segment_var(const Frame& call) {
-  return segment_var(call.array("x"), call.array("ids"), call.integer("num_segments"),
-                     {call.integer("axis"), call.real("correction"), invalid_of(call)});
+template <auto kOperator>
+Tensor run_spread(const Frame& call) {
+  return kOperator(call.array("x"), call.array("ids"), call.integer("num_segments"),
+                   {call.integer("axis"), call.real("correction"), invalid_of(call),
+                    call.flag("skipna"), call.optional_array("mask")});
 }
 
 Tensor run_sampled_dot(const Frame& call) {
@@ -136,10 +138,11 @@ Tensor run_bincount(const Frame& call) {
 }
 
 Tensor run_cumulative(const Frame& call) {
-  return cumulative(call.array("x"), reduce_of(call),
-                    {call.integer("axis"), call.flag("exclusive"), call.flag("reverse"),
-                     call.optional_array("segments"), call.optional_array("decay"),
-                     call.optional_dtype("dtype"), out_of(call), call.optional_array("initial")});
+  return cumulative(
+      call.array("x"), reduce_of(call),
+      {call.integer("axis"), call.flag("exclusive"), call.flag("reverse"),
+       call.optional_array("segments"), call.optional_array("decay"), call.optional_dtype("dtype"),
+       out_of(call), call.optional_array("initial"), std::nullopt, call.flag("skipna")});
 }
 
 Tensor run_order(const Frame& call) {
@@ -212,7 +215,8 @@ constexpr std::pair<std::string_view, Tensor (*)(const Frame&)> kOperators[] = {
     {"segment_reduce", run_segment_reduce},
     {"unsorted_segment", run_unsorted_segment},
     {"segment_softmax", run_segment_softmax},
-    {"segment_var", run_segment_var},
+    {"segment_var", run_spread<segment_var>},
+    {"segment_std", run_spread<segment_std>},
     {"sampled_dot", run_sampled_dot},
     {"scatter_nd", run_scatter_nd},
     {"scatter_elements", run_scatter_elements},

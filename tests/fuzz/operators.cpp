@@ -19,12 +19,17 @@ void segments(Choices& choose, const Tensor& x) {
   options.invalid = invalid;
   options.out = choose.flag() ? x : choose.maybe_like(x.spec());
   if (choose.flag()) options.out.reset();
-  switch (choose.below(4)) {
-    case 0: segment_reduce(x, ids, count, choose.up_to(Reduce::LogSumExp), options); break;
+  options.skipna = choose.flag();
+  options.where = choose.maybe_like({x.shape(), DType::Bool});
+  switch (choose.below(5)) {
+    case 0: segment_reduce(x, ids, count, choose.up_to(Reduce::Average), options); break;
     case 1: segment_softmax(x, ids, count, {options.axis, invalid}); break;
     case 2:
-      segment_var(x, ids, count, {options.axis, static_cast<double>(choose.number()), invalid});
+      segment_std(x, ids, count,
+                  {options.axis, static_cast<double>(choose.number()), invalid, options.skipna,
+                   options.where});
       break;
+    case 3: Plan::from_keys({x, given}); break;
     default: unsorted_segment_max(x, ids, count.value_or(3));
   }
 }
@@ -57,14 +62,17 @@ void counts(Choices& choose, const Tensor& x) {
 }
 
 void prefixes(Choices& choose, const Tensor& x) {
-  const CumulativeOptions options = {choose.number(),
-                                     choose.flag(),
-                                     choose.flag(),
-                                     choose.maybe_like({Shape{2}, DType::Int32}),
-                                     choose.maybe_like(x.spec()),
-                                     std::nullopt,
-                                     choose.flag() ? x : choose.maybe_like(x.spec())};
-  cumulative(x, choose.up_to(Reduce::LogSumExp), options);
+  CumulativeOptions options = {choose.number(),
+                               choose.flag(),
+                               choose.flag(),
+                               choose.maybe_like({Shape{2}, DType::Int32}),
+                               choose.maybe_like(x.spec()),
+                               std::nullopt,
+                               choose.flag() ? x : choose.maybe_like(x.spec())};
+  options.skipna = choose.flag();
+  if (choose.flag())
+    options.by = choose.like({x.shape().slice(0, std::min(x.rank(), 1)), DType::Int64});
+  cumulative(x, choose.up_to(Reduce::Last), options);
 }
 
 }  // namespace

@@ -111,7 +111,17 @@ def _warn_of_age(module: str) -> None:
     )
 
 
+def library_of(array: object) -> str:
+    """Return the name under which `adapter_named` finds the array's adapter."""
+    found = (
+        module for module, (name, _) in _FRAMEWORKS.items() if is_instance(array, module, name)
+    )
+    return next(found, "keyfold" if isinstance(array, _core.Tensor) else "numpy")
+
+
 def adapter_named(module: str) -> Adapter:
+    if module == "keyfold":
+        return _OWN
     return _FRAMEWORKS[module][1]() if module in _FRAMEWORKS else PLAIN
 
 

@@ -63,6 +63,11 @@ class Batch(abc.ABC):
             return value
         return self.repeated(value.reshape((1, *value.shape)), 0, self.size)
 
+    def aligned(self, name: str, rank: int) -> Array:
+        """Return an argument that broadcasts, with the batch in front of `rank` axes."""
+        shape = self.shape(name)
+        return self.whole(name).reshape((self.size, *[1] * (rank - len(shape)), *shape))
+
     def keys(
         self, name: str, limit: int, invalid: str, where: str = "", among: Array | None = None
     ) -> Array:

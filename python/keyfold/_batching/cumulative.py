@@ -9,8 +9,8 @@ def _cumulative(batch: Batch) -> Result:
     tools, call, x, rank = batch.tools, batch.call, batch.whole("x"), len(batch.shape("x"))
     axis = call.axis % rank
     if not batch.varies("segments"):
-        decay = _aligned(batch, "decay", rank) if batch.varies("decay") else call.decay
-        initial = _aligned(batch, "initial", rank - 1) if batch.varies("initial") else call.initial
+        decay = batch.aligned("decay", rank) if batch.varies("decay") else call.decay
+        initial = batch.aligned("initial", rank - 1) if batch.varies("initial") else call.initial
         return batch.run(x=x, axis=axis + 1, decay=decay, initial=initial), 0
     if batch.varies("initial") and batch.size > 0:
         return _one_by_one(batch), 0
@@ -21,19 +21,13 @@ def _cumulative(batch: Batch) -> Result:
     starts = (segments != tools.xp.roll(segments, 1, 1)) | (tools.arange(length, x) == 0)
     runs = tools.ops.cumulative(batch.joined(starts, 0), "sum", 0, False, False, *[None] * 4)
     if decay is not None and (batch.varies("decay") or _spans(decay, axis - rank)):
-        decay = _aligned(batch, "decay", rank)
+        decay = batch.aligned("decay", rank)
         decay = decay if _spans(decay, axis - rank) else batch.repeated(decay, axis + 1, length)
         decay = batch.joined(decay, axis)
     initial = None if batch.varies("initial") else call.initial
     x = batch.joined(x, axis)
     result = batch.run(x=x, axis=axis, segments=runs, decay=decay, initial=initial)
     return batch.parted(result, axis, length), axis
-
-
-def _aligned(batch: Batch, name: str, rank: int) -> Array:
-    """Return an argument that broadcasts, with the batch in front of `rank` axes."""
-    shape = batch.shape(name)
-    return batch.whole(name).reshape((batch.size, *[1] * (rank - len(shape)), *shape))
 
 
 def _spans(decay: Array, axis_from_end: int) -> bool:

@@ -1,12 +1,23 @@
 """Rules for the segment operators, counts and dot products."""
 
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 
 from .._adapters import Array
 from .._derivatives.places import covered_axes
 from .._reductions import REDUCTIONS
 from .batch import Batch, Result
+
+
+def _values(batch: Batch, arrange: Callable[[Array], Array]) -> dict[str, Array]:
+    """Return x and any mask, each with the batch as its first axis and then arranged."""
+    x, found = batch.whole("x"), {}
+    if getattr(batch.call, "mask", None) is not None:
+        found["mask"] = arrange(
+            batch.tools.xp.broadcast_to(batch.aligned("mask", x.ndim - 1), x.shape)
+        )
+    return {"x": arrange(x), **found}
 
 
 def _segments(batch: Batch) -> Result:
@@ -18,9 +29,10 @@ def _segments(batch: Batch) -> Result:
     if batch.varies("ids", "rows"):
         return _with_keys_apart(batch, first)
     if hasattr(call, "axis") and batch.shape("x") and not batch.varies("weights"):
-        return batch.run(axis=first + 1), 0
+        changes = _values(batch, lambda whole: whole) if batch.varies("mask") else {}
+        return batch.run(axis=first + 1, **changes), 0
     # The batch becomes the first axis of each row, where weights can vary.
-    changes = {"x": batch.moved(batch.whole("x"), 0, last)}
+    changes = _values(batch, lambda whole: batch.moved(whole, 0, last))
     if hasattr(call, "axis"):
         changes["axis"] = first
     if batch.varies("weights"):
@@ -40,12 +52,15 @@ def _with_keys_apart(batch: Batch, first: int) -> Result:
     call, (item_keys, count) = batch.call, _item_keys(batch)
     changes = {"axis": first, "invalid": "drop"} if hasattr(call, "axis") else {}
     if getattr(call, "rows", None) is None:
-        changes["x"] = batch.moved(batch.whole("x"), 0, first)
+        changes |= _values(batch, lambda whole: batch.moved(whole, 0, first))
     else:
         length = batch.shape("x")[first]
         if call.invalid != "drop":
             item_keys = batch.keys("rows", length, call.invalid, among=item_keys)
-        changes["x"], changes["rows"] = batch.table("x", first, batch.keys("rows", length, "drop"))
+        changes["rows"] = batch.keys("rows", length, "drop")
+        if batch.varies("x", "mask"):
+            changes |= _values(batch, lambda whole: batch.joined(whole, first))
+            changes["rows"] = batch.apart(changes["rows"], length)
     gives_positions = False
     if batch.name == "segment_reduce":
         gives_positions = REDUCTIONS[call.reduce].gives_positions
@@ -106,6 +121,7 @@ RULES = {
     "unsorted_segment": _segments,
     "segment_softmax": _segments,
     "segment_var": _segments,
+    "segment_std": _segments,
     "int_bincount": _int_bincount,
     "sampled_dot": _sampled_dot,
     "dot": _dot,

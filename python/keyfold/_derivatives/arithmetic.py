@@ -47,6 +47,11 @@ def scaled(tools: Toolkit, temporary: Array, factor: Array) -> Array:
     return temporary
 
 
+def quotient(tools: Toolkit, values: Array, divisors: Array, undefined: Array) -> Array:
+    """Divide real values, but give 0 where that is `undefined`."""
+    return tools.zero_where(undefined, tools.divide(values, tools.xp.where(undefined, 1, divisors)))
+
+
 def multilinear(
     tools: Toolkit, apply: Function, factors: dict[str, Array], tangents: Tangents, result: Array
 ) -> Array:
@@ -59,6 +64,14 @@ def multilinear(
         dtype = accumulator(tools, dtype, *(each.dtype for each in tangents.values()))
     first, *rest = (apply(dtype, **{**factors, name: each}) for name, each in tangents.items())
     return tools.astype(sum(rest, first), result.dtype)
+
+
+def is_number(tools: Toolkit, values: Array) -> Array:
+    """Tell which values are not NaN."""
+    if tools.is_complex(values.dtype):
+        return is_number(tools, tools.xp.real(values)) & is_number(tools, tools.xp.imag(values))
+    values = tools.astype(tools.constant(values), accumulator(tools, values.dtype))
+    return values == values
 
 
 def in_range(tools: Toolkit, ids: Array, limit: int) -> Array:

@@ -4,15 +4,16 @@ Every reduction's derivative flows along one recurrence, h = decay * h + x, so e
 says what its steps are. None divides by a value, which keeps products right at zeros.
 """
 
+import math
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from .._adapters import Array
 from .._reductions import REDUCTIONS
-from .arithmetic import accumulator, cast, conjugate, share, times
+from .arithmetic import accumulator, cast, conjugate, is_number, share, times
 from .runs import Runs, sum_to
-from .toolkit import Function, Gradients, Kept, Rule, Tangents, Toolkit, opaque
+from .toolkit import DType, Function, Gradients, Kept, Rule, Tangents, Toolkit, opaque
 
 
 class _Steps(NamedTuple):
@@ -55,7 +56,7 @@ FORMULAS: dict[str, Function] = {
     "prod": _product,
     "logsumexp": _logsumexp,
 }
-"""One for each reduction of the table that runs and needs one."""
+"""One for each reduction of the table that runs and needs one, but for "last"."""
 
 
 @opaque
@@ -91,7 +92,7 @@ def initial_backward(
 
 
 def _keep(call: SimpleNamespace, _result: Array, wanted: set[str]) -> dict[str, Any]:
-    needs_x = REDUCTIONS[call.reduce].needs_formula or "decay" in wanted
+    needs_x = REDUCTIONS[call.reduce].needs_formula or "decay" in wanted or call.skipna
     axis = call.axis if call.axis < 0 else call.axis - call.x.ndim
     x, initial = (
         call.x if needs_x else None,
@@ -100,10 +101,28 @@ def _keep(call: SimpleNamespace, _result: Array, wanted: set[str]) -> dict[str, 
     return {**vars(call), "x": x, "initial": initial, "x_dtype": call.x.dtype, "axis": axis}
 
 
-def _backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Gradients:
+_IDENTITIES = {"prod": 1, "min": math.inf, "max": -math.inf, "logsumexp": -math.inf}
+
+
+def _without_gaps(tools: Toolkit, call: Kept, working: DType) -> tuple[Kept, Array | None]:
+    """Return a call without `skipna` or "last" that gives the same result, and where the gaps were."""
+    name, same = REDUCTIONS[call.reduce].name, SimpleNamespace(**vars(call))
+    gaps = ~is_number(tools, call.x) if call.skipna else None
+    if name == "last":
+        same.reduce, same.decay = "sum", tools.zeros((), working, call.x)
+    if gaps is not None:
+        same.x = tools.xp.where(gaps, _IDENTITIES.get(name, 0), tools.astype(call.x, working))
+        if same.decay is not None:
+            same.decay = tools.xp.where(gaps, 1, tools.astype(same.decay, working))
+    return same, gaps
+
+
+def _backward(tools: Toolkit, given: Kept, grad: Array, wanted: set[str]) -> Gradients:
+    working = accumulator(tools, grad.dtype, given.x_dtype)
+    kept, gaps = _without_gaps(tools, given, working)
     along = (kept.axis, kept.reverse, kept.segments, kept.initial)
     runs = Runs(tools, *along)
-    widened = partial(tools.astype, dtype=accumulator(tools, grad.dtype, kept.x_dtype))
+    widened = partial(tools.astype, dtype=working)
     found = {}
     if REDUCTIONS[kept.reduce].needs_formula:
         options = (kept.reduce, kept.exclusive, *along)
@@ -124,8 +143,14 @@ def _backward(tools: Toolkit, kept: Kept, grad: Array, wanted: set[str]) -> Grad
         if "initial" in wanted:
             options = (kept.decay, kept.exclusive, *along)
             found["initial"] = initial_backward(tools, grad, grad_h, *options)
+    if gaps is not None:
+        found |= {
+            name: tools.zero_where(gaps, found[name]) for name in sorted(wanted - {"initial"})
+        }
+        if "decay" in wanted:
+            found["decay"] = sum_to(tools, found["decay"], given.decay.shape)
     return {
-        name: cast(tools, found[name], kept.x_dtype if name == "x" else getattr(kept, name).dtype)
+        name: cast(tools, found[name], kept.x_dtype if name == "x" else getattr(given, name).dtype)
         for name in sorted(wanted)
     }
 
@@ -138,6 +163,7 @@ def _tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> A
     terms = (
         widened(tangents["x"]) if "x" in tangents else tools.zeros(result.shape, working, result)
     )
+    call, gaps = _without_gaps(tools, call, working)
     decay, ties = call.decay, None
     if REDUCTIONS[call.reduce].needs_formula:
         decay, own, ties = FORMULAS[REDUCTIONS[call.reduce].name](runs, widened(call.x))
@@ -145,6 +171,7 @@ def _tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangents) -> A
     elif "decay" in tangents:
         earlier = runs.scan(widened(call.x), "sum", exclusive=True, decay=decay)
         terms = terms + times(tools, earlier, widened(tangents["decay"]))
+    terms = terms if gaps is None else tools.zero_where(gaps, terms)
     total = runs.starting_from(tangents.get("initial")).scan(terms, "sum", call.exclusive, decay)
     if ties is not None:
         total = share(tools, total, runs.backward().following(ties) if call.exclusive else ties)

@@ -12,7 +12,7 @@ from functools import partial
 
 from .._adapters import Array
 from .._reductions import REDUCTIONS
-from .arithmetic import accumulator, cast, conjugate, plus, scaled, share, times
+from .arithmetic import accumulator, cast, conjugate, plus, quotient, scaled, share, times
 from .segments import Segments
 from .toolkit import Function, Toolkit, opaque
 
@@ -52,11 +52,21 @@ def _logsumexp(segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
     return segments.scale(segments.softmax(segments.tools.xp.clip(x, -limit, limit)), grad), None
 
 
+def _picked(extreme: str, segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
+    tools, positions = segments.tools, segments.positions()[None, :, None]
+    if segments.present is not None:
+        positions = positions + tools.zeros(x.shape, positions.dtype, x)
+    others = segments.spread(segments.fold(positions, extreme)) != positions
+    return tools.zero_where(others, segments.spread(grad), overwrite=True), None
+
+
 FORMULAS: dict[str, Function] = {
     "min": partial(_extreme, "min"),
     "max": partial(_extreme, "max"),
     "prod": _product,
     "logsumexp": _logsumexp,
+    "first": partial(_picked, "min"),
+    "last": partial(_picked, "max"),
 }
 """One for each reduction of the table that needs one."""
 
@@ -68,18 +78,23 @@ def softmax_backward(segments: Segments, result: Array, grad: Array, _start: Non
 
 def _variance(correction: float, segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
     tools = segments.tools
-    divisors = tools.less(segments.sizes, correction, x.dtype)[:, None]
-    undefined = divisors <= 0
-    scale = tools.zero_where(
-        undefined, tools.divide(2 * grad, tools.xp.where(undefined, 1, divisors))
-    )
-    deviations = plus(tools, segments.spread(-segments.fold(x, "mean")), x)
+    divisors = tools.less(segments.counts, correction, x.dtype)
+    scale = quotient(tools, 2 * grad, divisors, divisors <= 0)
+    deviations = plus(tools, segments.spread(-segments.fold(x, "mean", 0)), x)
     return segments.scale(segments.without_dropped(deviations), scale), None
 
 
+def _deviation(correction: float, segments: Segments, x: Array, grad: Array, _start: None) -> Pair:
+    # As in PyTorch, equal values get 0, where the root has no derivative.
+    doubled = 2 * segments.deviation(x, correction)
+    has_none = (doubled <= 0) | (segments.tools.less(segments.counts, correction, x.dtype) <= 0)
+    grad = quotient(segments.tools, grad, doubled, has_none)
+    return _variance(correction, segments, x, grad, None)
+
+
 def _formula(name: str, correction: float) -> Function:
-    if name == "var":
-        return partial(_variance, correction)
+    if name in ("var", "std"):
+        return partial(_variance if name == "var" else _deviation, correction)
     return softmax_backward if name == "softmax" else FORMULAS[REDUCTIONS[name].name]
 
 
@@ -103,8 +118,12 @@ def fold_backward(
     rows: Array | None,
     name: str,
     correction: float,
+    present: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Return the gradients of `x` and `start` under the reduction `name`, "var" or "softmax"."""
+    """Return the gradients of `x` and `start` under the reduction `name`.
+
+    That may also be "var", "std" or "softmax". `present` is False where `x` has a gap.
+    """
     formula = _formula(name, correction)
     working = accumulator(tools, x.dtype, grad.dtype)
     fits = rows is None and x.dtype == working and formula is not _product
@@ -118,22 +137,26 @@ def fold_backward(
         segments, sources = segments.grouped(), sources and sources.grouped()
     nothing = tools.zeros((0,), x.dtype, x)
 
-    def run(*parts: Array | None) -> tuple[Array, Array]:
+    def run(kept: Array | None, *parts: Array | None) -> tuple[Array, Array]:
         values, *others = (
             None if part is None else tools.contiguous(tools.astype(part, working))
             for part in parts
         )
         values = sources.spread(values) if sources else values
-        by_value, by_start = formula(segments, values, *others)
+        gapped = segments.with_gaps(sources.spread(kept) if sources and kept is not None else kept)
+        by_value, by_start = formula(gapped, gapped.filled(values, 0), *others)
+        by_value = gapped.filled(by_value, 0)
         by_value = cast(tools, sources.fold(by_value) if sources else by_value, x.dtype)
         return by_value, nothing if by_start is None else tools.astype(by_start, x.dtype)
 
     if len(tiles) == 1:
-        grad_x, grad_start = run(x, grad, start)
+        grad_x, grad_start = run(present, x, grad, start)
         return tools.contiguous(grad_x), tools.contiguous(grad_start)
     grad_x, grad_start = tools.empty_like(x), nothing if start is None else tools.empty_like(start)
     for tile in tiles:
-        by_value, by_start = run(x[tile], grad[tile], None if start is None else start[tile])
+        by_value, by_start = run(
+            *(None if part is None else part[tile] for part in (present, x, grad, start))
+        )
         grad_x = tools.assign(grad_x, tile, by_value)
         if start is not None:
             grad_start = tools.assign(grad_start, tile, by_start)

@@ -1,11 +1,13 @@
 """Ids as the gradients use them: folding values by segment, and spreading results back."""
 
+import copy
 import dataclasses
 import functools
 import math
 
 from .._adapters import Array
 from .arithmetic import in_range, times
+from .heads import Heads
 from .toolkit import Toolkit
 
 UNLIMITED = 2**63 - 1
@@ -24,6 +26,8 @@ class Segments:
     ids: Array
     count: int
     planned: bool = False
+    present: Array | None = None
+    """Bools shaped like the values, which are False for those that are left out."""
 
     @property
     def flat(self) -> Array:
@@ -38,6 +42,20 @@ class Segments:
         if self.planned:
             return self.tools.ops.plan_part(self.ids, self.count, "counts")
         return self.tools.ops.int_bincount(self.ids, 0, self.count, self.tools.xp.int64, "drop")
+
+    @property
+    def counts(self) -> Array:
+        """How many values each result has, in a shape that broadcasts to the results."""
+        return self.sizes[:, None] if self.present is None else self.tally(self.present)
+
+    def with_gaps(self, present: Array | None) -> "Segments":
+        gapped = copy.copy(self)  # What was found from the ids stays.
+        gapped.present = present
+        return gapped
+
+    def positions(self) -> Array:
+        """Number the positions, in a way that ascends with the input's order."""
+        return self.tools.arange(self.flat.shape[0], self.flat)
 
     def grouped(self) -> "Segments":
         """Return the same segments with a Plan, for many folds."""
@@ -55,7 +73,7 @@ class Segments:
         tools, size = self.tools, self.flat.shape[0]
         if not 0 < size < self.count:
             return self
-        _, inverse, ascending = self._sorting
+        _, inverse, ascending = self.sorting
         ascending = tools.astype(ascending, tools.xp.int64)
         is_new = (ascending != tools.xp.roll(ascending, 1)) & (tools.arange(size, ascending) > 0)
         numbers = tools.ops.cumulative(
@@ -65,29 +83,55 @@ class Segments:
 
     def fold(self, values: Array, reduce: str = "sum", fill: float | None = None) -> Array:
         return self.tools.ops.segment_reduce(
-            *self._operands(values), reduce, 1, None, None, fill, None, "drop"
+            *self._operands(values), reduce, 1, None, None, fill, None, "drop", *self._gaps
         )
+
+    def fold_rows(
+        self,
+        x: Array,
+        rows: Array | None,
+        heads: Heads,
+        weights: Array | None,
+        present: Array | None,
+    ) -> Array:
+        """Sum `weights[i] * x[:, rows[i]]`, with a weight for each head. `present` is like `x`."""
+        tools, (outer, _, inner) = self.tools, x.shape
+        options = (rows, weights, None, None, "drop", False)
+        mask = None if present is None else heads.split(tools, present)
+        total = tools.ops.segment_reduce(
+            heads.split(tools, x), self.flat, self.count, False, "sum", 1, *options, mask
+        )
+        return heads.join(tools, total, outer).reshape((outer, self.count, inner))
+
+    def deviation(self, values: Array, correction: float) -> Array:
+        options = (1, correction, "drop", *self._gaps)
+        return self.tools.ops.segment_std(*self._operands(values), *options)
 
     def tally(self, marks: Array) -> Array:
         """Sum zeros and ones."""
         return self.fold(marks)
 
     def softmax(self, values: Array) -> Array:
-        result = self.tools.ops.segment_softmax(*self._operands(values), 1, "drop")
-        return result.reshape(values.shape)
+        operands = self._operands(self.filled(values, -math.inf))
+        result = self.tools.ops.segment_softmax(*operands, 1, "drop")
+        return self.filled(result.reshape(values.shape), 0)
 
     def others(self, factors: Array) -> Array:
         """Give each position the product of the other factors in its segment.
 
         Dividing the whole product would fail at zeros, infinities and underflow.
         """
-        ops, (order, ranks, runs) = self.tools.ops, self._sorting
-        ordered = ops.take(factors, order, 1)
+        ops, (order, ranks, runs) = self.tools.ops, self.sorting
+        ordered = ops.take(self.filled(factors, 1), order, 1)
         before, after = (
             ops.cumulative(ordered, "prod", 1, True, reverse, runs, None, None, None)
             for reverse in (False, True)
         )
         return ops.take(times(self.tools, before, after), ranks, 1)
+
+    def filled(self, values: Array, number: float) -> Array:
+        """Put that number in the gaps."""
+        return values if self.present is None else self.tools.xp.where(self.present, values, number)
 
     def table(self, results: Array) -> Array:
         """Return the segments' results as rows that `flat` indexes."""
@@ -112,13 +156,17 @@ class Segments:
         return self.tools.zero_where(~self.kept[:, None], values, overwrite=True)
 
     @functools.cached_property
-    def _sorting(self) -> tuple[Array, Array, Array]:
+    def sorting(self) -> tuple[Array, Array, Array]:
         """The positions in stable order of their ids, the inverse of that, and the sorted ids."""
         ops = self.tools.ops
         order = ops.plan_part(self.ids, self.count, "order")
         ranks = self.tools.arange(order.shape[0], order)
         inverse = ops.scatter_elements(ranks, order, ranks, "none", 0, "drop")
         return order, inverse, ops.take(self.flat, order, 0)
+
+    @property
+    def _gaps(self) -> tuple[bool, Array | None]:
+        return False, None if self.present is None else self._operands(self.present)[0]
 
     def _operands(self, values: Array) -> tuple[Array, Array, int, bool]:
         shaped = values.reshape((values.shape[0], *self.ids.shape, values.shape[2]))

@@ -18,18 +18,22 @@ Tangents = dict[str, Array]
 class Operators(Protocol):
     """keyfold's operators on a framework's arrays, with derivatives.
 
-    Every argument is passed by position. Where `planned` is set, `ids` came from a Plan or from
+    Every argument is passed by position; `skipna` and `mask`, which is the user's `where`, may
+    be left off the end. Where `planned` is set, `ids` came from a Plan or from
     `Toolkit.grouped`. The names are those under which a rule's `keep` finds the arguments.
     """
 
     segment_reduce: Function
-    """x, ids, num_segments, planned, reduce, axis, rows, weights, fill, dtype, invalid"""
+    """x, ids, num_segments, planned, reduce, axis, rows, weights, fill, dtype, invalid,
+    skipna, mask"""
     unsorted_segment: Function
     """x, ids, num_segments, planned, reduce"""
     segment_softmax: Function
     """x, ids, num_segments, planned, axis, invalid"""
     segment_var: Function
-    """x, ids, num_segments, planned, axis, correction, invalid"""
+    """x, ids, num_segments, planned, axis, correction, invalid, skipna, mask"""
+    segment_std: Function
+    """x, ids, num_segments, planned, axis, correction, invalid, skipna, mask"""
     sampled_dot: Function
     """a, b, a_rows, b_rows, invalid, planned"""
     scatter_nd: Function
@@ -45,7 +49,7 @@ class Operators(Protocol):
     bincount: Function
     """x, weights, minlength, axis"""
     cumulative: Function
-    """x, reduce, axis, exclusive, reverse, segments, decay, dtype, initial"""
+    """x, reduce, axis, exclusive, reverse, segments, decay, dtype, initial, skipna"""
     plan_part: Function
     """ids, num_segments, name: the "counts" or "order" of a Plan that drops bad ids"""
     # src/ops/primitives.h describes these three.

@@ -6,20 +6,23 @@ The extension runs first, on the arguments as they came. So it makes all the che
 import functools
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from .. import _core
 from .._adapters import Array, Grouping
+from .._derivatives.by_key import cumulative_by
+from .._derivatives.segments import UNLIMITED
 from .._plan import Plan, strict
 from .._signatures import INDICES, SIGNATURES, VALUES, operator_of
 from . import loops
 from .framework import Framework
 from .operand import Operand
-from .tools import recorded
+from .tools import TOOLS, recorded
 
 _OPTIONS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("num_segments", "axis", "batch_dims"), operator.index),
-    **{"exclusive": bool, "reverse": bool, "correction": float},
+    **{"exclusive": bool, "reverse": bool, "skipna": bool, "correction": float},
 }
 
 
@@ -42,13 +45,24 @@ class Calls:
         call = {name: self._plain(name, each, result) for name, each in given.items()}
         call |= {"planned": False, "out": None, **implied, **self._plan_arguments(given)}
         if out is None:
-            return recorded(where, rule, call, result).tensor
+            return self._recorded(where, rule, call, result, given.get("by"))
         self._check_out(where, out, result)
         for name in call.keys() & (*VALUES, *INDICES):  # They may overlap `out`.
             if isinstance(given[name], framework.tensor_class):
                 call[name] = result.holding(framework.copied(given[name]))
-        framework.overwrite(out, recorded(where, rule, call, result).tensor, where)
+        framework.overwrite(out, self._recorded(where, rule, call, result, given.get("by")), where)
         return out
+
+    def _recorded(
+        self, where: str, rule: str, call: dict[str, Any], result: Operand, by: Any
+    ) -> Array:
+        if by is None:
+            return recorded(where, rule, call, result).tensor
+        keys, count = call["by"], UNLIMITED
+        if isinstance(by, Plan):
+            native = by._grouping.native
+            keys, count = self._part(by._grouping, native, "keys", native), by.num_segments
+        return cumulative_by(TOOLS, SimpleNamespace(**call), keys, count).tensor
 
     def _plain(self, name: str, value: Any, result: Operand) -> Any:
         """Return an argument as the rules take it."""

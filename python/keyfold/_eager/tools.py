@@ -1,6 +1,7 @@
 """The Toolkit on Operands, and the nodes that its operators leave on the tape."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -61,10 +62,10 @@ def _grouping(ids: Operand, count: int, rows: Operand | None) -> tuple[Any, Oper
 
 def _run(name: str, first: Operand, *rest: Any) -> Operand:
     """Run one of `Toolkit.ops`. Whether its ids are planned is known from their Operand."""
-    names = [each for each in SIGNATURES[name] if each != "out"]
+    names = [each for each in SIGNATURES[name] if each not in ("out", "by")]
     if "num_segments" in names:
         names.insert(3, "planned")
-    call: dict[str, Any] = dict(zip(names, (first, *rest), strict=True))
+    call: dict[str, Any] = dict(itertools.zip_longest(names, (first, *rest)))
     given = dict(call)
     if "planned" in call:
         given["ids"], given["rows"] = _grouping(call["ids"], call["num_segments"], call.get("rows"))

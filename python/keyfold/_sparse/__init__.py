@@ -24,9 +24,11 @@ def segment_reduce(
     dtype: Any,
     invalid: str,
     out: Array | None,
+    skipna: bool,
+    where: Array | None,
 ) -> SelectedRows:
     ids, rows, invalid = take_out_rows(ids, rows, invalid)
-    options = (reduce, axis, rows, weights, fill, dtype, invalid, out)
+    options = (reduce, axis, rows, weights, fill, dtype, invalid, out, skipna, where)
     plan, keys, height = _core.sparse.select(x, ids, num_segments, *options)
     values = route(x, weights).segment_reduce(x, as_plan(plan, x), None, *options)
     return SelectedRows._unchecked(indices_like(x, ids, keys), values, height)

@@ -113,7 +113,11 @@ def _fold_runs(
 def _contributions(
     x: Tensor, weights: Tensor | None, rows: Tensor, accumulator: torch.dtype
 ) -> Tensor:
-    if weights is None:
-        return pick(x, rows)
-    singly = Plan.from_offsets(torch.arange(len(rows) + 1, device=rows.device))
-    return _fold_runs(x, weights, rows, singly, "sum", accumulator)
+    picked = pick(x, rows)
+    return picked if weights is None else weighed(picked, pick(weights, rows), accumulator)
+
+
+def weighed(x: Tensor, weights: Tensor, accumulator: torch.dtype) -> Tensor:
+    """Multiply each row by its weights, as a fold does."""
+    singly = Plan.from_offsets(torch.arange(len(x) + 1, device=x.device))
+    return segment_reduce(x, singly, weights=weights, dtype=accumulator)

@@ -27,12 +27,23 @@ class Job:
     empty: Tensor  # One row: the result for an empty segment.
     replicate: bool
     wanted: tuple[str, ...]  # The gradients that any rank needs, which all then compute.
+    skipna: bool
+    mask: Tensor | None  # Shaped like this rank's x.
 
     def contributions(self, x: Tensor) -> Tensor:
         """Return a row of x for each of this rank's ids."""
         return (
             x if self.sources is None else Linear.apply(self.sources.spread, self.sources.total, x)
         )
+
+    def present(self, contributions: Tensor) -> Tensor | None:
+        """Tell which of them are not left out, unless there can be no gap."""
+        mask = self.mask
+        if mask is not None and self.sources is not None:
+            mask = self.sources.spread(mask)
+        if not self.skipna:
+            return mask
+        return ~contributions.isnan() if mask is None else mask & ~contributions.isnan()
 
     def assemble(self, owned: Tensor) -> Tensor:
         return self.folder.owners.ranks.assemble(owned, self.folder.owners.length)
@@ -48,11 +59,13 @@ class Differentiated(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weights: Tensor | None, anchor: Tensor, job: Job) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
             values = job.contributions(x)
-            owned = job.folder.reduce(job.rule, values, weights, job.empty)
+            present = job.present(values)
+            owned = job.folder.reduce(job.rule, values, weights, job.empty, present)
         # Of the ids, the rule reads only their rank.
         call = {"x": values, "ids": job.folder.groups.keys, "planned": False, "weights": weights}
         kept = keep_reduction(SimpleNamespace(**call, reduce=job.rule.name), owned, {*job.wanted})
         ctx.save_for_backward(None if kept.pop("x") is None else x, kept.pop("weights"))
+        kept["present"] = None if present is None else present.reshape(kept["layout"])
         ctx.job, ctx.kept = job, kept
         return job.assemble(owned) if job.replicate else owned
 
@@ -82,9 +95,9 @@ def _backward(
             kept.x_dtype = accumulator(TOOLS, x_dtype, real)
         segments = spanning(job.folder)
         if job.rule.is_linear:
-            gradients = linear_backward(segments, kept, grad, {*job.wanted}, None)
+            gradients = linear_backward(segments, kept, grad, {*job.wanted}, None, kept.present)
         else:
-            gradients = {"x": _by_formula(segments, kept, grad)}
+            gradients = {"x": _by_formula(segments.with_gaps(kept.present), kept, grad)}
         if job.sources is not None and "x" in job.wanted:
             sums = Linear.apply(job.sources.total, job.sources.spread, gradients["x"])
             gradients["x"] = rounded(sums, x_dtype)
@@ -94,5 +107,5 @@ def _backward(
 def _by_formula(segments: Segments, kept: SimpleNamespace, grad: Tensor) -> Tensor:
     working = accumulator(TOOLS, kept.x_dtype, grad.dtype)
     x, grad = (each.reshape(1, len(each), kept.layout[2]).to(working) for each in (kept.x, grad))
-    grad_x, _ = FORMULAS[kept.reduce](segments, x, grad, None)
-    return cast(TOOLS, grad_x, kept.x_dtype).reshape(kept.x_shape)
+    grad_x, _ = FORMULAS[kept.reduce](segments, segments.filled(x, 0), grad, None)
+    return cast(TOOLS, segments.filled(grad_x, 0), kept.x_dtype).reshape(kept.x_shape)

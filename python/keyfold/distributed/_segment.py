@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
-from .. import _segment
+from .. import _segment, infer
 from .._arrays import flag
 from .._plan import Plan, product_of, take_out_rows
 from .._reductions import REDUCTIONS
+from .._spec import Spec
 from ..torch._indices import check_integers, extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
 from ._gradients import Differentiated, Job
@@ -39,6 +40,8 @@ def segment_reduce(
     invalid: str = "raise",
     mesh: DeviceMesh | None = None,
     replicate: bool = False,
+    skipna: bool = False,
+    where: Tensor | None = None,
 ) -> DTensor:
     """Reduce all ranks' rows by id, with the bits of one process given the rows in rank order.
 
@@ -49,22 +52,24 @@ def segment_reduce(
         x: A DTensor with the placement Shard(0), or this rank's rows, however many.
         ids: Sharded as `x` is, or this rank's ids, or a Plan of them. `weights` likewise.
         rows: Shaped and sharded as `ids` is. They count through all ranks' `x`, in rank order.
+        where: Sharded as `x` is, or bools that broadcast to this rank's rows of it.
         mesh: A mesh of one axis, for an `x` that is no DTensor; by default all ranks.
         replicate: Give every rank the whole result, in place of a Shard(0) of the segments.
     """
     ranks = Ranks("segment_reduce", x, mesh)
     try:
         replicate = flag(replicate, "segment_reduce", "replicate")
+        skipna = flag(skipna, "segment_reduce", "skipna")
         if product_of(ids, rows) is not None:
             ids, rows, invalid = take_out_rows(ids, rows, invalid)
             rows = torch.from_dlpack(rows).to(ranks.device)
-        shard = _read_shard(ranks, x, ids, num_segments, rows, weights, invalid)
-        empty = _empty_segment(shard, reduce, fill, dtype, invalid)
+        shard = _read_shard(ranks, x, ids, num_segments, rows, weights, invalid, where)
+        empty = _empty_segment(shard, reduce, fill, dtype, invalid, skipna)
     except SHARED_ERRORS as problem:
         agree(ranks, "", Facts(), problem)
         raise
     rule = REDUCTIONS[reduce]
-    facts = agree(ranks, _describe(shard, rule.name, empty, replicate), shard.facts(), None)
+    facts = agree(ranks, _describe(shard, rule.name, empty, replicate, skipna), shard.facts(), None)
     length = shard.num_segments
     if length is None:
         length = max(each.largest_id for each in facts) + 1
@@ -78,8 +83,8 @@ def segment_reduce(
     wanted = tuple(
         name for bit, name in enumerate(_INPUTS) if any(each.gradients >> bit & 1 for each in facts)
     )
-    anchor = torch.empty(0, requires_grad=bool(wanted) and not rule.gives_positions)
-    job = Job(folder, sources, rule, empty, replicate, wanted)
+    anchor = torch.empty(0, requires_grad=bool(wanted) and not rule.is_discrete)
+    job = Job(folder, sources, rule, empty, replicate, wanted, skipna, shard.mask)
     result = Differentiated.apply(shard.x, shard.weights, anchor, job)
     return ranks.wrap(result, length, replicate)
 
@@ -93,6 +98,7 @@ class _Shard:
     weights: Tensor | None
     groups: Groups
     num_segments: int | None
+    mask: Tensor | None  # In the shape of x.
 
     def facts(self) -> Facts:
         needs = [each is not None and each.requires_grad for each in (self.x, self.weights)]
@@ -101,10 +107,21 @@ class _Shard:
 
 
 def _read_shard(
-    ranks: Ranks, x: Any, ids: Any, num_segments: Any, rows: Any, weights: Any, invalid: str
+    ranks: Ranks,
+    x: Any,
+    ids: Any,
+    num_segments: Any,
+    rows: Any,
+    weights: Any,
+    invalid: str,
+    where: Any,
 ) -> _Shard:
     x = ranks.local("x", x)
     weights = None if weights is None else ranks.local("weights", weights)
+    if where is not None:
+        where = ranks.local("where", where)
+        infer.segment_reduce(x, Spec(None, "int64"), where=where)
+        where = where.expand(x.shape)
     if num_segments is not None:
         num_segments = _checked_count(num_segments, ids)
     if isinstance(ids, Plan):
@@ -119,7 +136,9 @@ def _read_shard(
         )
     weights = None if weights is None else _flatten("weights", weights, shape)
     if rows is None:
-        return _Shard(_flatten("x", x, shape), None, weights, groups, num_segments)
+        x = _flatten("x", x, shape)
+        where = None if where is None else where.reshape(x.shape)
+        return _Shard(x, None, weights, groups, num_segments, where)
     rows = ranks.local("rows", rows)
     check_integers("segment_reduce", "rows", rows)
     if rows.shape != shape or x.ndim == 0:
@@ -127,7 +146,7 @@ def _read_shard(
             f"rows has the shape {tuple(rows.shape)}, ids {shape} and x {tuple(x.shape)}; "
             "rows must be shaped like ids, and x must have an axis"
         )
-    return _Shard(x, rows, weights, groups, num_segments)
+    return _Shard(x, rows, weights, groups, num_segments, where)
 
 
 def _checked_count(num_segments: Any, ids: Tensor | Plan) -> int:
@@ -150,17 +169,23 @@ def _flatten(argument: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:
     return values.reshape(math.prod(shape), *values.shape[len(shape) :])
 
 
-def _empty_segment(shard: _Shard, reduce: str, fill: Any, dtype: Any, invalid: str) -> Tensor:
+def _empty_segment(
+    shard: _Shard, reduce: str, fill: Any, dtype: Any, invalid: str, skipna: bool
+) -> Tensor:
     """Return the result's row for an empty segment, which also checks the other arguments."""
     x = shard.x.detach()[:0]
     weights = None if shard.weights is None else shard.weights.detach()[:0]
     ids = shard.groups.order[:0]
+    gaps: dict[str, Any] = {
+        "skipna": skipna,
+        "where": None if shard.mask is None else shard.mask[:0],
+    }
     return _segment.segment_reduce(
-        x, ids, 1, reduce, weights=weights, fill=fill, dtype=dtype, invalid=invalid
+        x, ids, 1, reduce, weights=weights, fill=fill, dtype=dtype, invalid=invalid, **gaps
     )
 
 
-def _describe(shard: _Shard, reduce: str, empty: Tensor, replicate: bool) -> str:
+def _describe(shard: _Shard, reduce: str, empty: Tensor, replicate: bool, skipna: bool) -> str:
     def rows(values: Tensor | None) -> str:
         return "None" if values is None else f"{values.dtype} rows of {tuple(values.shape[1:])}"
 
@@ -168,6 +193,7 @@ def _describe(shard: _Shard, reduce: str, empty: Tensor, replicate: bool) -> str
         f"(x={rows(shard.x)}, num_segments={shard.num_segments}, reduce={reduce!r}, "
         f"rows={'None' if shard.rows is None else 'given'}, "
         f"weights={rows(shard.weights)}, fill={empty.reshape(-1)[:1].tolist()}, "
+        f"skipna={skipna}, where={'None' if shard.mask is None else 'given'}, "
         f"dtype={empty.dtype}, replicate={replicate}) "
         f"with gradients {'on' if torch.is_grad_enabled() else 'off'}"
     )

@@ -1,11 +1,14 @@
 """Segments that span the ranks, for the derivative rules of one process."""
 
+import math
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._derivatives.arithmetic import times
+from .._derivatives.heads import Heads
 from .._derivatives.nonlinear import softmax_backward
 from .._derivatives.segments import Segments
 from .._reductions import REDUCTIONS
@@ -29,14 +32,37 @@ class _Spanning(Segments):
 
     def fold(self, values: Tensor, reduce: str = "sum", fill: float | None = None) -> Tensor:
         # No row reads the result of an empty segment, so the fill does not matter.
-        return self._folder.unrounded(REDUCTIONS[reduce], values[0], values.dtype)[None]
+        present = None if self.present is None else self.present[0]
+        return self._folder.unrounded(REDUCTIONS[reduce], values[0], values.dtype, None, present)[
+            None
+        ]
+
+    def fold_rows(
+        self,
+        x: Tensor,
+        rows: Tensor | None,
+        heads: Heads,
+        weights: Tensor | None,
+        present: Tensor | None,
+    ) -> Tensor:
+        if weights is None:
+            return self.tally(x)
+        products = times(TOOLS, heads.split(TOOLS, x), weights.to(x.dtype)[:, :, None])
+        return self.with_gaps(present).fold(heads.join(TOOLS, products, 1).reshape(x.shape))
+
+    def positions(self) -> Tensor:
+        return super().positions() + self._folder.first_position
 
     def tally(self, marks: Tensor) -> Tensor:
-        return self._folder.in_any_order(marks[0].bool(), "sum", torch.int64)[None]
+        return self._folder.in_any_order(self.filled(marks.bool(), False)[0], "sum", torch.int64)[
+            None
+        ]
 
     def softmax(self, values: Tensor) -> Tensor:
+        values = self.filled(values, -math.inf)
         _, terms = self._folder.terms(REDUCTIONS["logsumexp"], values[0], values.dtype)
-        return self.without_dropped(terms[None].div_(self.spread(self.fold(terms[None]))))
+        shares = terms[None].div_(self.spread(self.fold(terms[None])))
+        return self.filled(self.without_dropped(shares), 0)
 
     def others(self, factors: Tensor) -> Tensor:
         """The owner gets every factor, in as few columns at a time as fit about one shard."""
@@ -47,7 +73,7 @@ class _Spanning(Segments):
         at_owner = Segments(TOOLS, keys, owners.owned)
         there = partial(ranks.exchange, sends=sends, receives=receives)
         back = partial(ranks.exchange, sends=receives, receives=sends)
-        width = factors.shape[2]
+        factors, width = self.filled(factors, 1), factors.shape[2]
         step = max(owners.limit * width // max(busiest, 1), 1)
         result = torch.zeros_like(factors)
         for first in range(0, width, step):
@@ -74,10 +100,12 @@ class _Recorded(_Spanning):
     def fold(self, values: Tensor, reduce: str = "sum", fill: float | None = None) -> Tensor:
         if reduce != "sum":  # The formulas take extremes only of constants.
             return super().fold(values, reduce, fill)
-        return Linear.apply(self._folder.total, self._folder.spread, values[0])[None]
+        return Linear.apply(self._folder.total, self._folder.spread, self.filled(values, 0)[0])[
+            None
+        ]
 
     def softmax(self, values: Tensor) -> Tensor:
-        return _Softmax.apply(self._folder, values)
+        return _Softmax.apply(self._folder, self.present, values)
 
     def table(self, results: Tensor) -> Tensor:
         return Linear.apply(self._folder.spread, self._folder.total, results[0])[None]
@@ -85,13 +113,13 @@ class _Recorded(_Spanning):
 
 class _Softmax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, folder: Folder, values: Tensor) -> Tensor:
-        result = _Spanning(folder).softmax(values)
+    def forward(ctx: Any, folder: Folder, present: Tensor | None, values: Tensor) -> Tensor:
+        result = _Spanning(folder).with_gaps(present).softmax(values)
         ctx.folder = folder
         ctx.save_for_backward(result)
         return result
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
         (result,) = ctx.saved_tensors
-        return None, softmax_backward(spanning(ctx.folder), result, grad, None)[0]
+        return None, None, softmax_backward(spanning(ctx.folder), result, grad, None)[0]

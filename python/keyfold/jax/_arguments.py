@@ -52,7 +52,7 @@ def _number(value: Any) -> complex:
 _INTEGERS = ("num_segments", "axis", "batch_dims", "low", "high", "minlength")
 _OPTIONS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_INTEGERS, operator.index),
-    **{"exclusive": bool, "reverse": bool, "reduce": str, "invalid": str},
+    **{"exclusive": bool, "reverse": bool, "skipna": bool, "reduce": str, "invalid": str},
     **{"correction": float, "fill": _number, "dtype": lambda each: Spec(None, each).dtype},
 }
 

@@ -6,6 +6,7 @@ derivatives and vmap.
 
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,6 +14,8 @@ import numpy as np
 
 from .. import _core, infer
 from .._adapters import Array
+from .._derivatives.by_key import cumulative_by
+from .._derivatives.segments import UNLIMITED
 from .._plan import Plan, product_of, sampled_rows
 from .._signatures import INDICES, SIGNATURES, VALUES, operator_of
 from . import _gradients, _traced_plans, _vmap
@@ -24,15 +27,16 @@ from ._arguments import (
     refuse_traced,
     refuse_unknown_size,
 )
-from ._handlers import call
+from ._exact import unwrapped, wrapped
+from ._handlers import call, is_array
 from ._narrowing import held, warn_of_rounding
 from ._plans import flatten, is_traced_plan
 from ._scan import scan
-from ._tools import usual_promotion
+from ._tools import TOOLS, usual_promotion
 
 __all__ = ["_gradients", "_traced_plans", "_vmap", "scan"]
 
-_OPTIONAL = ("weights", "decay", "initial", "rows", "b_rows", "segments")
+_OPTIONAL = ("weights", "decay", "initial", "rows", "b_rows", "segments", "by", "mask")
 
 
 def __getattr__(where: str) -> Callable[..., Array]:
@@ -56,12 +60,28 @@ def _run(where: str, *arguments: Any) -> Array:
         warn_of_rounding(dtype, stacklevel=4)
     for name in given.keys() - {*VALUES, *INDICES}:
         given[name] = as_option(where, name, given[name])
+    if (by := given.pop("by", None)) is not None:
+        return _by_key(where, by, given | implied)
     if isinstance(given.get("ids", given.get("a_rows")), Plan):
         given |= _without_plan(where, given)
     return call(operator, **given | implied | _sizes(where, given))
 
 
+@usual_promotion()
+def _by_key(where: str, by: Array | Plan, given: dict[str, Any]) -> Array:
+    if isinstance(by, Plan):
+        (keys, _), count = flatten(by)
+    else:
+        checked = call("to_keys", by, 0, UNLIMITED, False, "raise only", None, where, "by")
+        keys, count = _ranks(checked, None), by.size
+    arrays = {name: jnp.asarray(each) for name, each in given.items() if is_array(each)}
+    arguments = {name: wrapped(each) for name, each in (given | arrays).items()}
+    return unwrapped(cumulative_by(TOOLS, SimpleNamespace(**arguments), keys, count))
+
+
 def _public_name(where: str, name: str) -> str:
+    if name == "mask":
+        return "where"
     return "segment_ids" if name == "ids" and where.startswith("unsorted") else name
 
 

@@ -19,6 +19,7 @@ from ._handlers import Call, call_p
 from ._linear import Derivative, is_inexact, is_zero, shape_of, zero_for
 from ._tools import TOOLS, usual_promotion
 
+_NOT_LINEAR = ("segment_softmax", "segment_var", "segment_std")
 _INDICES = ("ids", "indices", "a_rows")
 
 
@@ -86,7 +87,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> An
 def _transpose(seed: Any, *operands: Any, call: Call) -> list[Array | None]:
     """JAX asks for this where the call itself is linear, as in its solvers."""
     reduction = REDUCTIONS[dict(call.options).get("reduce", "sum")]
-    if call.operator in ("segment_softmax", "segment_var") or reduction.needs_formula:
+    if call.operator in _NOT_LINEAR or reduction.needs_formula or dict(call.options).get("skipna"):
         raise TypeError(f"{_handlers.name_of(call)}: it is not linear, so it has no transpose")
     if is_zero(seed):
         return [None] * len(operands)

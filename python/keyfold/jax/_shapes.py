@@ -24,8 +24,10 @@ def segment_reduce(
     fill: complex | None = None,
     dtype: Any = None,
     invalid: str = "raise",
+    skipna: bool = False,
+    mask: Spec | None = None,
 ) -> Spec:
-    options = {"rows": rows, "weights": weights, "fill": fill, "dtype": dtype}
+    options = {"rows": rows, "weights": weights, "fill": fill, "dtype": dtype, "where": mask}
     return infer.segment_reduce(x, ids, num_segments, reduce, axis=axis, invalid=invalid, **options)
 
 
@@ -54,10 +56,15 @@ def segment_var(
     axis: int = 0,
     correction: float = 0.0,
     invalid: str = "raise",
+    skipna: bool = False,
+    mask: Spec | None = None,
 ) -> Spec:
     return infer.segment_var(
-        x, ids, num_segments, axis=axis, correction=correction, invalid=invalid
+        x, ids, num_segments, axis=axis, correction=correction, invalid=invalid, where=mask
     )
+
+
+segment_std = segment_var
 
 
 def sampled_dot(
@@ -113,6 +120,7 @@ def cumulative(
     decay: Spec | None = None,
     dtype: Any = None,
     initial: Spec | None = None,
+    skipna: bool = False,
 ) -> Spec:
     arrays = {"segments": segments, "decay": decay, "initial": initial}
     return infer.cumulative(

@@ -16,6 +16,13 @@ constexpr bool is_integer(DType t) { return t >= DType::Int8 && t <= DType::UInt
 constexpr bool is_float(DType t) { return t >= DType::Float16 && t <= DType::Float64; }
 constexpr bool is_complex(DType t) { return t == DType::Complex64 || t == DType::Complex128; }
 constexpr bool is_float8(DType t) { return t == DType::Float8E4M3FN || t == DType::Float8E5M2; }
+constexpr bool is_inexact(DType t) { return is_float(t) || is_complex(t); }
+
+/// The type of a complex type's parts. Any other type stays as it is.
+constexpr DType real_part(DType t) {
+  if (!is_complex(t)) return t;
+  return t == DType::Complex64 ? DType::Float32 : DType::Float64;
+}
 
 inline constexpr const char* kSupportedTypes =
     "use bool, an 8- to 64-bit integer, float16, bfloat16, float32, float64, complex64 or "
@@ -80,6 +87,14 @@ decltype(auto) visit_real(DType dtype, F&& f) {
   return f.template operator()<double>();
 }
 
+/// The same, or with one of their complex types.
+template <class F>
+decltype(auto) visit_inexact(DType dtype, F&& f) {
+  if (dtype == DType::Complex64) return f.template operator()<Complex<float>>();
+  if (dtype == DType::Complex128) return f.template operator()<Complex<double>>();
+  return visit_real(dtype, f);
+}
+
 /// Calls f.operator()<T>() with any type but float8.
 template <class F>
 decltype(auto) visit_dtype(DType dtype, F&& f) {
@@ -102,9 +117,7 @@ decltype(auto) visit_accumulator(DType dtype, F&& f) {
     case DType::Int32: return f.template operator()<int32_t>();
     case DType::Int64: return f.template operator()<int64_t>();
     case DType::UInt64: return f.template operator()<uint64_t>();
-    case DType::Complex64: return f.template operator()<Complex<float>>();
-    case DType::Complex128: return f.template operator()<Complex<double>>();
-    default: return visit_real(dtype, f);
+    default: return visit_inexact(dtype, f);
   }
 }
 

@@ -29,7 +29,30 @@ inline constexpr bool kIsComplex = false;
 template <class T>
 inline constexpr bool kIsComplex<Complex<T>> = true;
 template <class T>
+struct PartsOf {
+  using Real = T;
+};
+template <class T>
+struct PartsOf<Complex<T>> {
+  using Real = T;
+};
+template <class T>
+using RealOf = typename PartsOf<T>::Real;
+
+template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+/// For the types that kernels compute in. A complex number is NaN if either part is.
+template <class T>
+KEYFOLD_PORTABLE bool is_nan(T x) {
+  if constexpr (kIsComplex<T>) {
+    return is_nan(x.re) || is_nan(x.im);
+  } else {
+    return x != x;
+  }
+}
+
+KEYFOLD_PORTABLE float quiet_nan() { return bit_cast<float>(uint32_t{0x7fc00000}); }
 
 KEYFOLD_PORTABLE float widen(BFloat16 x) { return bit_cast<float>(uint32_t{x.bits} << 16); }
 

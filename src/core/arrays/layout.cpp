@@ -45,6 +45,14 @@ Strides row_major_strides(const Shape& shape, int64_t itemsize) {
   return strides;
 }
 
+Shape without_axis(const Shape& shape, int axis) {
+  return shape.slice(0, axis).append(shape.slice(axis + 1, shape.size()));
+}
+
+Shape with_axis(const Shape& shape, int axis, int64_t length) {
+  return shape.slice(0, axis).append(Shape{length}).append(shape.slice(axis, shape.size()));
+}
+
 Shape unravel(int64_t position, const Shape& shape) {
   Shape coordinates = shape;
   for (int axis = shape.size() - 1; axis >= 0; --axis) {
@@ -91,6 +99,20 @@ Tensor reinterpret(const Tensor& tensor, DType dtype) {
   return tensor.writable()
              ? Tensor::borrow(tensor.data(), tensor.shape(), dtype, options)
              : Tensor::borrow(tensor.data<const void>(), tensor.shape(), dtype, options);
+}
+
+Tensor part_of_each(const Tensor& tensor, int64_t offset, DType dtype) {
+  return Tensor::borrow(
+      static_cast<void*>(tensor.data<std::byte>() + (tensor.size() > 0 ? offset : 0)),
+      tensor.shape(), dtype, {tensor.strides(), tensor.device(), std::make_shared<Tensor>(tensor)});
+}
+
+Tensor broadcast(const Tensor& tensor, const Shape& shape) {
+  Strides strides;
+  for (int axis = tensor.rank() - shape.size(); axis < tensor.rank(); ++axis) {
+    strides.push_back(axis < 0 || tensor.shape()[axis] == 1 ? 0 : tensor.strides()[axis]);
+  }
+  return tensor.view(shape, strides);
 }
 
 bool is_aligned(const Tensor& tensor) {

@@ -13,6 +13,9 @@ KEYFOLD_API int64_t element_count(const Shape& shape);
 
 KEYFOLD_API Strides row_major_strides(const Shape& shape, int64_t itemsize);
 
+Shape without_axis(const Shape& shape, int axis);
+Shape with_axis(const Shape& shape, int axis, int64_t length);
+
 /// The coordinates of a row-major position.
 Shape unravel(int64_t position, const Shape& shape);
 
@@ -24,6 +27,12 @@ KEYFOLD_API Tensor narrow(const Tensor& tensor, int axis, int64_t first, int64_t
 
 /// The same bytes, read as another type of the same width.
 KEYFOLD_API Tensor reinterpret(const Tensor& tensor, DType dtype);
+
+/// Of each element, the part of that narrower type which lies `offset` bytes into it.
+Tensor part_of_each(const Tensor& tensor, int64_t offset, DType dtype);
+
+/// A view in a shape to which NumPy would broadcast it.
+Tensor broadcast(const Tensor& tensor, const Shape& shape);
 
 /// Whether every element lies at a multiple of its width, as kernels require.
 bool is_aligned(const Tensor& tensor);

@@ -16,6 +16,9 @@ namespace keyfold {
 struct Prefix {
   Combine combine = Combine::Sum;
   bool logarithms = false;  ///< The values of a Sum, and its results, are logarithms.
+  /// A NaN in `x` contributes the identity. The accumulator is then a float or complex type.
+  bool skips_nan = false;
+  bool latest = false;  ///< In place of `combine`, the latest value that is not skipped wins.
   DType accumulator = DType::Float32;
   Tensor x;         ///< Of any type but float8.
   Tensor decay;     ///< Optional, for Sum: shaped like `x`, of any type but float8.
@@ -55,6 +58,15 @@ struct LogSumExp {
     const T gap = so_far == next ? T{0} : smaller - larger;
     return larger + math::log1p(math::exp(gap));
   }
+};
+
+/// Its identity is NaN, so it skips those by itself.
+template <class T>
+struct Latest {
+  using Value = T;
+
+  KEYFOLD_PORTABLE static T identity() { return convert<T>(quiet_nan()); }
+  KEYFOLD_PORTABLE static T apply(T so_far, T next) { return is_nan(next) ? so_far : next; }
 };
 
 /// The map from h to scale * h + offset.
@@ -110,9 +122,13 @@ KEYFOLD_PORTABLE T result_of(Affine<T> value) {
 template <class Op>
 using AccumulatorOf = decltype(result_of(Op::identity()));
 
-/// Calls f.operator()<Op>() with a Reduction, a LogSumExp or a Decay.
+/// Calls f.operator()<Op>() with a Reduction, a LogSumExp, a Latest or a Decay.
 template <class F>
 decltype(auto) visit_prefix(const Prefix& prefix, F&& f) {
+  if (prefix.latest) {
+    return visit_inexact(prefix.accumulator,
+                         [&]<class T>() { return f.template operator()<Latest<T>>(); });
+  }
   if (prefix.logarithms) {
     return visit_real(prefix.accumulator,
                       [&]<class T>() { return f.template operator()<LogSumExp<T>>(); });

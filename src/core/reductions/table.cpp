@@ -16,15 +16,23 @@ constexpr bool can_run(const ReductionRule& rule) {
   if (rule.takes_weights && rule.combine != Combine::Sum) return false;
   if (rule.running == Running::Combined && !rule.is_plain()) return false;
   if (matches != (rule.result == ResultType::Position)) return false;
+  if (rule.picks != (rule.term == Term::Position)) return false;
+  if (rule.by_weights && (!rule.averages || !rule.takes_weights || rule.takes_complex))
+    return false;
+  if (is_mark(rule.term)) {
+    if (matches && (rule.combine != Combine::Min || rule.takes_complex)) return false;
+    return rule.picks != rule.is_discrete() && !rule.takes_weights && !rule.averages &&
+           rule.finish == Finish::None;
+  }
   if (rule.term != Term::Value || rule.finish != Finish::None) {
     if (rule.takes_complex || rule.takes_weights) return false;
   }
-  if (matches) return rule.combine == Combine::Min && !rule.averages && rule.finish == Finish::None;
   return rule.is_plain() || (rule.combine == Combine::Sum && rule.result == ResultType::Inexact);
 }
 
-static_assert(can_run(kVariance) && std::all_of(kReductions.begin(), kReductions.end(),
-                                                [](Reduce each) { return can_run(rule_of(each)); }),
+static_assert(can_run(kVariance) && can_run(kDeviation) &&
+                  std::all_of(kReductions.begin(), kReductions.end(),
+                              [](Reduce each) { return can_run(rule_of(each)); }),
               "a row of the table asks for what the kernels do not do");
 
 }  // namespace

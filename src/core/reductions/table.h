@@ -18,10 +18,12 @@ enum class ResultType : uint8_t {
   Counted,   ///< The same, except that bools give Int64.
   Inexact,   ///< The same, except that bools and integers become Float64 first.
   Position,  ///< Int64.
+  Count,     ///< Int64.
+  Truth,     ///< Bool.
 };
 
 /// How `cumulative` runs a reduction.
-enum class Running : uint8_t { Never, Combined, AsLogarithms };
+enum class Running : uint8_t { Never, Combined, AsLogarithms, Latest };
 
 /// result = finish(combine over term(x, center), divided by n if it averages, center)
 struct ReductionRule {
@@ -31,9 +33,12 @@ struct ReductionRule {
   Term term = Term::Value;
   std::optional<Combine> combine;  ///< Absent only where the last value wins.
   bool averages = false;
+  bool by_weights = false;  ///< If there are weights, it averages by their sum in place of n.
   Finish finish = Finish::None;
+  bool picks = false;  ///< What is combined are positions, and the result is the value there.
   ResultType result = ResultType::Input;
-  double fill = 0;  ///< The default for an empty segment.
+  double fill = 0;             ///< The default for an empty segment.
+  bool nan_with_gaps = false;  ///< With `where` or `skipna`, a float result's default is NaN.
   bool takes_complex = false;
   bool takes_weights = false;
   Running running = Running::Never;
@@ -42,6 +47,8 @@ struct ReductionRule {
   constexpr bool is_plain() const {
     return term == Term::Value && !averages && finish == Finish::None;
   }
+  /// Whether its result is a position, a count or a truth, whatever the values' type.
+  constexpr bool is_discrete() const { return result >= ResultType::Position; }
 };
 
 /// A value that is not in the enumeration has a rule without a name.
@@ -63,13 +70,22 @@ constexpr ReductionRule rule_of(Reduce reduce) {
               .fill = 1,
               .takes_complex = true,
               .running = Running::Combined};
-    case Reduce::Min: return {.name = "min", .combine = Combine::Min, .running = Running::Combined};
-    case Reduce::Max: return {.name = "max", .combine = Combine::Max, .running = Running::Combined};
+    case Reduce::Min:
+      return {.name = "min",
+              .combine = Combine::Min,
+              .nan_with_gaps = true,
+              .running = Running::Combined};
+    case Reduce::Max:
+      return {.name = "max",
+              .combine = Combine::Max,
+              .nan_with_gaps = true,
+              .running = Running::Combined};
     case Reduce::Mean:
       return {.name = "mean",
               .combine = Combine::Sum,
               .averages = true,
               .result = ResultType::Inexact,
+              .nan_with_gaps = true,
               .takes_complex = true,
               .takes_weights = true};
     case Reduce::ArgMin:
@@ -95,17 +111,66 @@ constexpr ReductionRule rule_of(Reduce reduce) {
               .result = ResultType::Inexact,
               .fill = -std::numeric_limits<double>::infinity(),
               .running = Running::AsLogarithms};
+    case Reduce::Count:
+      return {.name = "count",
+              .term = Term::One,
+              .combine = Combine::Sum,
+              .result = ResultType::Count,
+              .takes_complex = true};
+    case Reduce::First:
+      return {.name = "first",
+              .term = Term::Position,
+              .combine = Combine::Min,
+              .picks = true,
+              .nan_with_gaps = true,
+              .takes_complex = true};
+    case Reduce::Last:
+      return {.name = "last",
+              .term = Term::Position,
+              .combine = Combine::Max,
+              .picks = true,
+              .nan_with_gaps = true,
+              .takes_complex = true,
+              .running = Running::Latest};
+    case Reduce::Any:
+      return {.name = "any",
+              .term = Term::Truth,
+              .combine = Combine::Sum,
+              .result = ResultType::Truth,
+              .takes_complex = true};
+    case Reduce::All:
+      return {.name = "all",
+              .term = Term::Truth,
+              .combine = Combine::Min,
+              .result = ResultType::Truth,
+              .fill = 1,
+              .takes_complex = true};
+    case Reduce::Average:
+      return {.name = "average",
+              .combine = Combine::Sum,
+              .averages = true,
+              .by_weights = true,
+              .result = ResultType::Inexact,
+              .fill = std::numeric_limits<double>::quiet_NaN(),
+              .takes_weights = true};
   }
   return {};
 }
 
-/// `segment_var` takes a correction, so it is an operator of its own and has no Reduce.
+/// These two take a correction, so they are operators of their own and have no Reduce.
 inline constexpr ReductionRule kVariance = {.name = "var",
                                             .center = Reduce::Mean,
                                             .term = Term::SquaredDeviation,
                                             .combine = Combine::Sum,
                                             .averages = true,
                                             .result = ResultType::Inexact};
+inline constexpr ReductionRule kDeviation = {.name = "std",
+                                             .center = Reduce::Mean,
+                                             .term = Term::SquaredDeviation,
+                                             .combine = Combine::Sum,
+                                             .averages = true,
+                                             .finish = Finish::Root,
+                                             .result = ResultType::Inexact};
 
 inline constexpr auto kReductions = [] {
   constexpr size_t kCount = [] {

@@ -9,11 +9,22 @@
 
 namespace keyfold {
 
-/// What a fold takes in place of a value.
-enum class Term : uint8_t { Value, MatchPosition, SquaredDeviation, ShiftedExp };
+/// What a fold takes in place of a value. The last four are marks: see `mark`.
+enum class Term : uint8_t {
+  Value,
+  SquaredDeviation,
+  ShiftedExp,
+  One,
+  Truth,
+  Position,
+  MatchPosition
+};
+
+KEYFOLD_PORTABLE constexpr bool is_mark(Term term) { return term >= Term::One; }
+KEYFOLD_PORTABLE constexpr bool takes_positions(Term term) { return term >= Term::Position; }
 
 /// What becomes of a fold of at least one contribution, after any division by their number.
-enum class Finish : uint8_t { None, ShiftedLog };
+enum class Finish : uint8_t { None, ShiftedLog, Root };
 
 // Each of these has a function `of`. It takes a float or a double, and perhaps the segment's
 // center.
@@ -22,6 +33,14 @@ struct Unchanged {
   template <class T>
   KEYFOLD_PORTABLE static T of(T x) {
     return x;
+  }
+};
+
+/// Its second operand is the weight.
+struct Weighed {
+  template <class T>
+  KEYFOLD_PORTABLE static T of(T x, T weight) {
+    return multiply(weight, x);
   }
 };
 
@@ -51,12 +70,21 @@ struct ShiftedLog {
   }
 };
 
-/// Calls f with the term's struct. Kernels match positions as they load, which leaves no
-/// arithmetic.
+struct Root {
+  template <class T>
+  KEYFOLD_PORTABLE static T of(T total) {
+    return std::sqrt(total);
+  }
+};
+
+/// Calls f with the term's struct. Kernels make marks as they load, which leaves no arithmetic.
 template <class F>
 constexpr auto visit_term(Term term, F f) {
   switch (term) {
     case Term::Value:
+    case Term::One:
+    case Term::Truth:
+    case Term::Position:
     case Term::MatchPosition: break;
     case Term::SquaredDeviation: return f(SquaredDeviation{});
     case Term::ShiftedExp: return f(ShiftedExp{});
@@ -69,6 +97,7 @@ constexpr auto visit_finish(Finish finish, F f) {
   switch (finish) {
     case Finish::None: break;
     case Finish::ShiftedLog: return f(ShiftedLog{});
+    case Finish::Root: return f(Root{});
   }
   return f(Unchanged{});
 }
@@ -99,6 +128,18 @@ KEYFOLD_PORTABLE int64_t match_position(T x, T extreme, int64_t position) {
   return matches_extreme(x, extreme) ? position : highest<int64_t>();
 }
 
+/// The Int64 that a mark makes of a value, of any type that kernels compute in.
+template <class T>
+KEYFOLD_PORTABLE int64_t mark(Term term, T x, [[maybe_unused]] T center, int64_t position) {
+  if constexpr (kIsComplex<T>) {
+    if (term == Term::Truth) return (x.re != 0) | (x.im != 0);
+  } else {
+    if (term == Term::Truth) return x != 0;
+    if (term == Term::MatchPosition) return match_position(x, center, position);
+  }
+  return term == Term::One ? 1 : position;
+}
+
 /// total / (n - correction), or NaN if that divisor is not positive.
 template <class T>
 KEYFOLD_PORTABLE T divide_by_count(T total, int64_t n, double correction) {
@@ -106,7 +147,7 @@ KEYFOLD_PORTABLE T divide_by_count(T total, int64_t n, double correction) {
     return {divide_by_count(total.re, n, correction), divide_by_count(total.im, n, correction)};
   } else {
     const auto divisor = static_cast<T>(static_cast<double>(n) - correction);
-    return divisor > 0 ? total / divisor : static_cast<T>(bit_cast<float>(uint32_t{0x7fc00000}));
+    return divisor > 0 ? total / divisor : static_cast<T>(quiet_nan());
   }
 }
 

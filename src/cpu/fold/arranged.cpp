@@ -49,7 +49,7 @@ Tensor arrange_weights(const Fold& fold, const Groups& groups) {
 }  // namespace
 
 bool can_arrange_product(const Fold& fold) {
-  return fold.rows.has_storage() && fold.term == Term::Value &&
+  return fold.rows.has_storage() && !fold.has_terms() &&
          (!fold.weights.has_storage() || fold.weights.shape()[1] == 1) &&
          fold.values.shape()[1] <= highest<int32_t>();
 }

@@ -59,7 +59,7 @@ class FoldRunner {
     const bool has_slices_apart = shape[0] == 1 || std::abs(strides[0]) > std::abs(strides[1]);
     const bool is_vector =
         has_ids && has_slices_apart && fold_.out.size() > 0 && fold_.values.size() > 0;
-    const bool matches = fold_.term == Term::MatchPosition;
+    const bool matches = fold_.term == Term::MatchPosition && !fold_.has_gaps();
     const CellKernel cells = is_vector && !matches ? kernel(false) : CellKernel();
     return {.ids = fold_.rows.has_storage() ? fold_.rows.size() : fold_.values.shape()[1],
             .keys = shape[1],

@@ -201,6 +201,7 @@ bool does_better_swapped(const Fold& fold, const Groups& groups) {
            std::abs(values.row_stride) == values.item_bytes;
   }
   if (values.outer_stride == values.item_bytes) return inner == 1 || !values.has_packed_columns();
+  if (fold.has_terms() && inner == 1) return outer >= tuning::kFewestSlicesAsColumns;
   return outer > inner && inner * values.item_bytes <= tuning::kWidestSwappedRowBytes &&
          groups.size <= tuning::kLongestSwappedAxis;
 }

@@ -24,13 +24,15 @@ FoldSetup::FoldSetup(const Fold& given, const Groups& given_groups)
     : fold(given),
       groups(given_groups),
       values(fold.values),
+      where(fold.where),
       center(fold.center),
       start(fold.start),
       out(fold.out),
       heads(fold.weights.has_storage() ? fold.weights.shape()[1] : 1),
       depth(fold.out.shape()[2] / heads),
       accumulator_bytes(itemsize(fold.accumulator)),
-      term_dtype(fold.term == Term::MatchPosition ? center.dtype : fold.accumulator),
+      term_dtype(fold.value_type()),
+      make_terms(fold.has_terms() ? term_maker(fold) : nullptr),
       load_value(converter(values.dtype, term_dtype)),
       load_start(converter(out.dtype, fold.accumulator)),
       store(converter(fold.accumulator, out.dtype)),
@@ -39,8 +41,7 @@ FoldSetup::FoldSetup(const Fold& given, const Groups& given_groups)
   const bool has_start = fold.start.has_storage();
   const bool in_turn = !fold.rows.has_storage() && !groups.order.has_storage();
   const bool has_short_row_numbers = in_turn || fold.values.shape()[1] <= highest<uint32_t>();
-  reads_directly = fold.term == Term::Value && has_short_row_numbers &&
-                   values.has_packed_columns() &&
+  reads_directly = !fold.has_terms() && has_short_row_numbers && values.has_packed_columns() &&
                    (heads == 1 || (depth >= kLeastDirectDepth && heads <= kMostDirectHeads)) &&
                    row_kernel(fold.combine, fold.accumulator, values.dtype, weighted, 1) != nullptr;
   writes_directly = !fold.averages && fold.finish == Finish::None &&
@@ -83,7 +84,10 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
   most_runs_ = std::min(most_runs_, setup.groups.size + 1);
   const int64_t rows = std::min(std::max(usual_rows_, kBlock), setup.groups.size);
   const int64_t result_bytes = setup.writes_directly ? 0 : most_runs_ * row_bytes;
-  const int64_t tile_bytes = setup.reads_directly ? 0 : rows * row_bytes;
+  const int64_t tile_bytes =
+      setup.reads_directly
+          ? 0
+          : rows * std::max(row_bytes, setup.chunk_width * itemsize(setup.term_dtype));
   // The values are packed before they are converted, and may be wider than the accumulators.
   const int64_t raw_bytes =
       setup.reads_directly ? 0 : rows * setup.chunk_width * setup.values.item_bytes;
@@ -108,6 +112,7 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
     take(results_, result_bytes);
     take(weights_, weight_bytes);
     take(tile_, tile_bytes);
+    take(where_, setup.where.data != nullptr ? rows * setup.chunk_width : 0);
     take(operands_, std::max(tile_bytes, result_bytes));
     take(spare_, std::max(tile_bytes, raw_bytes));
     return used;
@@ -245,7 +250,7 @@ RowBatch BatchFolder::direct_batch(int64_t n) {
 /// Packs the weights of the chunk's heads. This uses up the positions.
 const std::byte* BatchFolder::pack_weights(int64_t n) {
   const Tensor& weights = setup_.fold.weights;
-  const int64_t item_bytes = setup_.accumulator_bytes;
+  const int64_t item_bytes = itemsize(weights.dtype());
   const Rows source =
       packed_rows(weights.data(), weights.dtype(), item_bytes, setup_.heads * item_bytes);
   if (has_weights_in_place()) return source.at(0, first_slot_);
@@ -254,42 +259,49 @@ const std::byte* BatchFolder::pack_weights(int64_t n) {
   return weights_;
 }
 
+/// Packs the rows of `source`, which is the values or their mask, that n positions take.
+void BatchFolder::pack(const Rows& source, int64_t n, std::byte* to) {
+  if (const uint32_t* rows = setup_.narrow_rows; rows != nullptr) {
+    for (int64_t i = 0; i < n; ++i) offsets_[i] = rows[first_slot_ + i] * source.row_stride;
+  } else {
+    look_up_rows(n, source.row_stride, offsets_);
+  }
+  pack_rows(source, row_of(source, 0), offsets_, n, columns_.width(), to);
+}
+
 /// Makes a packed tile of what the fold takes from each of n rows.
 const std::byte* BatchFolder::prepare_terms(int64_t n) {
   const Fold& fold = setup_.fold;
   const Rows& values = setup_.values;
   const int64_t width = columns_.width();
-  const int64_t item_bytes = itemsize(setup_.term_dtype);
-  const bool converts = values.dtype != setup_.term_dtype;
+  const DType dtype = setup_.term_dtype;
+  TermSource source = {.values = tile_, .positions = positions_, .rows = n, .width = width};
   find_positions(n);
-  if (const uint32_t* rows = setup_.narrow_rows; rows != nullptr) {
-    for (int64_t i = 0; i < n; ++i) offsets_[i] = rows[first_slot_ + i] * values.row_stride;
-  } else {
-    look_up_rows(n, values.row_stride, offsets_);
+  pack(values, n, values.dtype != dtype ? spare_ : tile_);
+  if (values.dtype != dtype) {
+    setup_.load_value(spare_, values.item_bytes, tile_, itemsize(dtype), n * width);
   }
-  pack_rows(values, row_of(values, 0), offsets_, n, width, converts ? spare_ : tile_);
-  if (converts) setup_.load_value(spare_, values.item_bytes, tile_, item_bytes, n * width);
-
+  if (setup_.where.data != nullptr) {
+    pack(setup_.where, n, where_);
+    source.where = reinterpret_cast<const uint8_t*>(where_);
+  }
   if (fold.weights.has_storage()) {
-    weigh_heads(fold.accumulator, tile_, pack_weights(n), n * columns_.heads, columns_.depth,
-                operands_);
-  }
-  if (fold.term == Term::Value) return tile_;
-
-  const Rows& center = setup_.center;
-  if (center.data != nullptr) {
+    source.operands =
+        weight_of_each(dtype, pack_weights(n), n * columns_.heads, columns_.depth, operands_);
+  } else if (const Rows& center = setup_.center;
+             center.data != nullptr && fold.term != Term::Value) {
     for (int64_t r = 0; r < run_count_; ++r) {
       std::fill(offsets_ + runs_[r].begin, offsets_ + runs_[r].end,
                 run_keys_[r] * center.row_stride);
     }
     pack_rows(center, row_of(center, 0), offsets_, n, width, operands_);
+    source.operands = operands_;
   }
-  if (fold.term == Term::MatchPosition) {
-    match_positions(center.dtype, tile_, operands_, positions_, n, width,
-                    reinterpret_cast<int64_t*>(spare_));
+  if (setup_.make_terms != nullptr) {
+    setup_.make_terms(fold, source, spare_);
     return spare_;
   }
-  tile_function(fold.term, fold.accumulator)(tile_, operands_, n * width);
+  if (fold.weights.has_storage()) weigh_function(dtype)(tile_, source.operands, n * width);
   return tile_;
 }
 

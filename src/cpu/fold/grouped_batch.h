@@ -6,6 +6,7 @@
 #include "cpu/fold/grouped_rows.h"
 #include "cpu/rows/rows.h"
 #include "cpu/rows/tile_math.h"
+#include "cpu/rows/tile_terms.h"
 #include "cpu/runtime/memory.h"
 
 namespace keyfold::cpu {
@@ -31,7 +32,7 @@ struct FoldSetup {
 
   const Fold& fold;
   const Groups& groups;
-  Rows values, center, start, out;
+  Rows values, where, center, start, out;
   int64_t heads;
   int64_t depth;
   int64_t accumulator_bytes;
@@ -41,6 +42,7 @@ struct FoldSetup {
   bool has_plain_segments;  ///< A segment needs nothing but the kernel, and its key is its number.
   int64_t chunk_width;
   const uint32_t* narrow_rows = nullptr;  ///< Each slot's row of the values, if that is at hand.
+  TermMaker make_terms;                   ///< Null unless the fold has terms.
   Converter load_value, load_start, store, move;
 };
 
@@ -93,6 +95,7 @@ class BatchFolder {
     return !setup_.groups.order.has_storage() && columns_.heads == setup_.heads;
   }
   const std::byte* pack_weights(int64_t n);
+  void pack(const Rows& source, int64_t n, std::byte* to);
   const std::byte* prepare_terms(int64_t n);
   void store_results();
 
@@ -109,7 +112,7 @@ class BatchFolder {
   Run* runs_;
   int64_t *run_keys_, *result_keys_, *result_counts_, *positions_, *offsets_;
   uint32_t* rows_;
-  std::byte *results_, *weights_, *tile_, *operands_, *spare_;
+  std::byte *results_, *weights_, *tile_, *where_, *operands_, *spare_;
 };
 
 }  // namespace keyfold::cpu

@@ -29,7 +29,7 @@ void multiply(const Fold& fold, T* products) {
 
 bool is_scalar_product(const Fold& fold) {
   return fold.rows.has_storage() && fold.weights.has_storage() && fold.values.shape()[2] == 1 &&
-         is_float(fold.accumulator) && fold.values.dtype() == fold.accumulator;
+         is_float(fold.accumulator) && fold.values.dtype() == fold.accumulator && !fold.has_terms();
 }
 
 Fold with_scalar_products_made(const Fold& fold) {

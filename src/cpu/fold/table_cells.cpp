@@ -307,6 +307,11 @@ KEYFOLD_BUILDS(common_kernel);
 }  // namespace
 
 CellKernel cell_kernel(Combine combine, DType accumulator, int64_t width, bool large_table) {
+  if (combine == Combine::Sum && is_complex(accumulator) && width == 1) {
+    CellKernel parts = cell_kernel(combine, real_part(accumulator), 2, large_table);
+    parts.lanes = 1;
+    return parts;
+  }
   const CellKernel kernel =
       KEYFOLD_DISPATCH(common_kernel)(combine, accumulator, width, large_table);
   if (kernel.run != nullptr || width > 1) return kernel;

@@ -110,13 +110,17 @@ void fold_serially(const TableFold& job) {
 }
 
 bool try_windows(const TableFold& job, std::span<const uint32_t> sorted_sample, int64_t keys) {
+  if (takes_positions(job.fold.term)) return false;  // Each window counts its own from 0.
   const KeyReader<uint32_t> reader(job.ids);
   const int64_t n = job.ids.values.size();
   const IdRule& rule = job.ids.rule;
   std::atomic<bool> in_order = true;
   const auto fold_window = [&](int64_t low, int64_t span, int64_t begin, int64_t end) {
     Fold fold = job.fold;
-    if (!fold.rows.has_storage()) fold.values = narrow(fold.values, 1, begin, end - begin);
+    for (Tensor* by_row : {&fold.values, &fold.where}) {
+      if (by_row->has_storage() && !fold.rows.has_storage())
+        *by_row = narrow(*by_row, 1, begin, end - begin);
+    }
     for (Tensor* by_position : {&fold.rows, &fold.weights}) {
       if (by_position->has_storage()) *by_position = narrow(*by_position, 0, begin, end - begin);
     }

@@ -5,6 +5,7 @@
 #include "cpu/fold/table_cells.h"
 #include "cpu/keys/reader.h"
 #include "cpu/rows/rows.h"
+#include "cpu/rows/tile_terms.h"
 #include "cpu/runtime/prefetch.h"
 
 namespace keyfold::cpu {
@@ -15,8 +16,10 @@ struct alignas(kLineBytes) TermTile {
   static_assert(kBytes >= kKeyTile * kWidestJoinedBytes, "short rows come in whole tiles");
 
   std::array<std::byte, kBytes + kLineBytes> terms;
+  std::array<std::byte, kBytes> values;  ///< For a fold with terms, which makes them of these.
   std::array<std::byte, kBytes> operands;
   std::array<std::byte, kBytes> spare;
+  std::array<std::byte, kBytes / 4> where;
   std::array<int64_t, kKeyTile> offsets;
 };
 
@@ -48,17 +51,24 @@ class TermReader {
   template <class Position, class F>
   void for_each_row(Position position, int64_t n, const uint32_t* keys, F f) const;
   template <class Position>
-  void gather_values(Position position, int64_t n, const uint32_t* keys, TermTile& tile) const;
-  template <class Position>
   const std::byte* multiply_scalars(Position position, int64_t n, const uint32_t* keys,
                                     TermTile& tile) const;
-  /// Converts the rows at the tile's offsets.
-  void pack(const Rows& source, int64_t n, TermTile& tile) const;
-  const std::byte* apply(const std::byte* weights, int64_t n, const uint32_t* keys,
-                         TermTile& tile) const;
+  template <class Position>
+  const std::byte* gather(const Rows& source, DType dtype, Position position, int64_t n,
+                          const uint32_t* keys, std::byte* to, TermTile& tile) const;
+  const std::byte* stretch(const Rows& source, DType dtype, int64_t first, int64_t n,
+                           std::byte* to) const;
+  void pack(const Rows& source, DType dtype, int64_t n, std::byte* to, TermTile& tile) const;
+  const void* centers(int64_t n, const uint32_t* keys, TermTile& tile) const;
+  template <class Position, class Load>
+  const std::byte* make_terms(Position position, int64_t n, const uint32_t* keys,
+                              const std::byte* weights, TermTile& tile, Load load) const;
 
   const Fold& fold_;
   Rows values_;
+  Rows where_;
+  DType value_type_;
+  TermMaker make_terms_;  ///< Null unless the fold has terms.
   int64_t width_;
   int64_t limit_;
   bool reads_past_rows_;

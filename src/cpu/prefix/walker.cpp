@@ -37,11 +37,15 @@ void mark_changes(const Tensor& segments, int64_t position, int64_t count, bool*
   });
 }
 
-Stage stage_for(const Tensor& operand, Stage::Direction direction, DType accumulator,
-                const Strips& strips) {
+int64_t tile_bytes(DType accumulator, const Strips& strips) {
   const int64_t elements =
       strips.by_blocks() ? kBlock * strips.lanes() : strips.tile_rows() * strips.width();
-  return {operand.dtype(), accumulator, direction, elements * itemsize(accumulator),
+  return elements * itemsize(accumulator);
+}
+
+Stage stage_for(const Tensor& operand, Stage::Direction direction, DType accumulator,
+                const Strips& strips) {
+  return {operand.dtype(), accumulator, direction, tile_bytes(accumulator, strips),
           /*zeroed=*/strips.by_blocks()};
 }
 
@@ -81,6 +85,9 @@ Walker::Walker(const Prefix& prefix, const Strips& strips, const SweepKernel& ke
       out_(stage_for(prefix.out, Stage::Direction::Write, prefix.accumulator, strips)) {
   if (prefix.decay.has_storage()) {
     decay_ = stage_for(prefix.decay, Stage::Direction::Read, prefix.accumulator, strips);
+  }
+  if (prefix.skips_nan && !prefix.latest) {
+    gaps_.emplace(prefix.accumulator, kernel, tile_bytes(prefix.accumulator, strips));
   }
   if (strips.by_blocks()) {
     block_levels_.emplace(prefix, kernel, strips.lanes(), strips.length());
@@ -154,11 +161,13 @@ int64_t Walker::blocks_ahead() const {
 Tile Walker::open(const Strip& part, int64_t row_bytes) {
   Tile tile = {x_.read(part.x, row_bytes),
                decay_ ? decay_->read(part.decay, row_bytes) : TileRows{}};
-  if (!writing_) return tile;
-  tile.out = out_.place(part.out, row_bytes);
-  // One staged tile in place of two leaves room in the first-level cache.
-  const bool both_staged = tile.x.data != part.x.data && tile.out.data != part.out.data;
-  if (both_staged && tile.x.stride == tile.out.stride) tile.out = tile.x;
+  if (writing_) {
+    tile.out = out_.place(part.out, row_bytes);
+    // One staged tile in place of two leaves room in the first-level cache.
+    const bool both_staged = tile.x.data != part.x.data && tile.out.data != part.out.data;
+    if (both_staged && tile.x.stride == tile.out.stride) tile.out = tile.x;
+  }
+  if (gaps_) gaps_->fill(tile, part.x.rows, part.x.columns, row_bytes);
   return tile;
 }
 

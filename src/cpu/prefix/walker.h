@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "cpu/prefix/gaps.h"
 #include "cpu/prefix/levels.h"
 #include "cpu/prefix/strips.h"
 
@@ -42,6 +43,7 @@ class alignas(64) Walker {
   std::optional<Levels> block_levels_;  ///< One column's levels as each of a pack of blocks begins.
   Stage x_;
   std::optional<Stage> decay_;
+  std::optional<GapFiller> gaps_;
   Stage out_;
 
   Strip strip_;

@@ -36,6 +36,7 @@ void pack_long(const std::byte* base, const int64_t* offsets, int64_t n, int64_t
 auto packer(int64_t bytes) {
   if (bytes == 1) return pack_short<1, true>;
   if (bytes == 4) return pack_short<4, true>;
+  if (bytes == 8) return pack_short<8, true>;
   if (bytes < 4) return pack_short<2, false>;
   if (bytes <= 8) return pack_short<4, false>;
   if (bytes <= 16) return pack_short<8, false>;

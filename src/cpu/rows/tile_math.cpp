@@ -11,13 +11,6 @@ HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
 namespace {
 
-struct Weighed {
-  template <class T>
-  HWY_INLINE static T of(T x, T weight) {
-    return multiply(weight, x);
-  }
-};
-
 struct Divided {
   template <class T>
   HWY_INLINE static T of(T x, T divisor) {
@@ -58,28 +51,6 @@ TileFunction find_finish(Finish finish, DType dtype) {
 }
 
 template <class T>
-void match_as(const T* values, const T* extremes, const int64_t* positions, int64_t n,
-              int64_t width, int64_t* HWY_RESTRICT matches) {
-  for (int64_t i = 0; i < n; ++i) {
-    const int64_t position = positions[i];
-    for (int64_t j = i * width; j < (i + 1) * width; ++j) {
-      matches[j] = match_position(values[j], extremes[j], position);
-    }
-  }
-}
-
-void match(DType dtype, const void* values, const void* extremes, const int64_t* positions,
-           int64_t n, int64_t width, int64_t* matches) {
-  const auto run = [&]<class T>() {
-    match_as(static_cast<const T*>(values), static_cast<const T*>(extremes), positions, n, width,
-             matches);
-  };
-  if (is_float(dtype)) return visit_real(dtype, run);
-  return itemsize(dtype) == 4 ? run.template operator()<int32_t>()
-                              : run.template operator()<int64_t>();
-}
-
-template <class T>
 void divide_as(const Rows& rows, const int64_t* counts, double correction, int64_t n,
                int64_t width) {
   const int64_t step = rows.row_stride / int64_t{sizeof(T)};
@@ -112,23 +83,22 @@ KEYFOLD_BUILDS(find_weigh);
 KEYFOLD_BUILDS(find_divide);
 KEYFOLD_BUILDS(find_term);
 KEYFOLD_BUILDS(find_finish);
-KEYFOLD_BUILDS(match);
 KEYFOLD_BUILDS(divide);
 
 }  // namespace
 
-void weigh_heads(DType dtype, void* values, const void* weights, int64_t n, int64_t depth,
-                 void* spare) {
-  if (depth > 1) {
-    const int64_t item_bytes = itemsize(dtype);
-    Rows repeated = packed_rows(weights, dtype, item_bytes, item_bytes);
-    repeated.column_stride = 0;
-    convert_rows(converter(dtype, dtype), repeated,
-                 packed_rows(spare, dtype, item_bytes, depth * item_bytes), n, depth);
-    weights = spare;
-  }
-  KEYFOLD_DISPATCH(find_weigh)(dtype)(values, weights, n * depth);
+const void* weight_of_each(DType dtype, const void* weights, int64_t n, int64_t depth,
+                           void* spare) {
+  if (depth == 1) return weights;
+  const int64_t item_bytes = itemsize(dtype);
+  Rows repeated = packed_rows(weights, dtype, item_bytes, item_bytes);
+  repeated.column_stride = 0;
+  convert_rows(converter(dtype, dtype), repeated,
+               packed_rows(spare, dtype, item_bytes, depth * item_bytes), n, depth);
+  return spare;
 }
+
+TileFunction weigh_function(DType dtype) { return KEYFOLD_DISPATCH(find_weigh)(dtype); }
 
 TileFunction divide_function(DType dtype) { return KEYFOLD_DISPATCH(find_divide)(dtype); }
 
@@ -138,11 +108,6 @@ TileFunction tile_function(Term term, DType dtype) {
 
 TileFunction tile_function(Finish finish, DType dtype) {
   return KEYFOLD_DISPATCH(find_finish)(finish, dtype);
-}
-
-void match_positions(DType dtype, const void* values, const void* extremes,
-                     const int64_t* positions, int64_t n, int64_t width, int64_t* matches) {
-  KEYFOLD_DISPATCH(match)(dtype, values, extremes, positions, n, width, matches);
 }
 
 void divide_rows(const Rows& rows, const int64_t* counts, double correction, int64_t n,

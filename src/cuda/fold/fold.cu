@@ -15,13 +15,13 @@ FoldLevel first_level(const Queue& queue, const Fold& fold, const Groups& groups
   // A Plan's rows stand in the groups' order too, which spares reading each at its position.
   const bool has_grouped_rows = fold.grouped_rows.has_storage();
   const bool needs_positions =
-      !has_grouped_rows || fold.weights.has_storage() || fold.term == Term::MatchPosition;
+      !has_grouped_rows || fold.weights.has_storage() || takes_positions(fold.term);
   const Tensor& rows = has_grouped_rows ? fold.grouped_rows : fold.rows;
   queue.use(rows);
   return {.tree = TreeLevel::of(groups),
           .source = {Cube(fold.values), needs_positions ? Integers(groups.order) : Integers(),
                      Integers(rows), has_grouped_rows, fold.weights.data(), heads, inner / heads,
-                     fold.term, Cube(fold.start)},
+                     fold.term, Cube(fold.start), Cube(fold.where), fold.skips_nan, fold.paired},
           .result = {.keys = Integers(groups.keys),
                      .center = Cube(fold.center),
                      .out = Cube(fold.out),
@@ -36,6 +36,8 @@ FoldLevel first_level(const Queue& queue, const Fold& fold, const Groups& groups
           .gate = Speculation::gate(queue)};
 }
 
+bool is_marked(const Fold& fold) { return fold.has_gaps() || fold.paired || is_mark(fold.term); }
+
 /// Runs `level` and those above it.
 void fold_levels(const Queue& queue, const Fold& fold, FoldLevel level) {
   const int64_t slots = level.tree.slots();
@@ -47,7 +49,9 @@ void fold_levels(const Queue& queue, const Fold& fold, FoldLevel level) {
   }
   level.block_sums = block_sums.data();
   level.first_blocks = first_blocks.get();
-  if (level.tree.level > 0 || !launch_float_fold(queue, fold, level)) {
+  if (level.tree.level == 0 && is_marked(fold)) {
+    launch_marked_fold(queue, fold, level);
+  } else if (level.tree.level > 0 || !launch_float_fold(queue, fold, level)) {
     launch_general_fold(queue, fold, level);
   }
   if (slots == 0) return;
@@ -77,7 +81,8 @@ void fold_groups(const Queue& queue, const Fold& fold, const Groups& groups) {
 /// a whole memory sector for each.
 bool rides_with_keys(const Fold& fold, const Ids& ids) {
   return fold.values.shape() == Shape{1, ids.values.size(), 1} && itemsize(fold.accumulator) == 4 &&
-         !fold.rows.has_storage() && !fold.weights.has_storage() && sorts_narrow(ids);
+         !fold.rows.has_storage() && !fold.weights.has_storage() && !fold.where.has_storage() &&
+         sorts_narrow(ids);
 }
 
 void fold_scalars(const Queue& queue, Fold fold, const Ids& ids) {

@@ -22,6 +22,16 @@ struct FoldSource {
   int64_t depth = 1;  ///< Columns for each head.
   Term term = Term::Value;
   Cube start;
+  Cube where;
+  bool skips_nan = false;
+  bool paired = false;
+};
+
+/// Column j of the result's row for `key`.
+struct Cell {
+  int64_t o;
+  int64_t key;
+  int64_t j;
 };
 
 /// Where a group's last level leaves it.
@@ -36,6 +46,11 @@ struct FoldResult {
   Finish finish = Finish::None;
   bool packed = false;  ///< `out` and `start` have the values' type, and rows that pack as theirs.
   bool in_place = false;  ///< `start` is `out`.
+
+  template <class T>
+  __device__ T center_of(const Cell& cell) const {
+    return center.data == nullptr ? T{} : center.load<T>(cell.o, cell.key, cell.j);
+  }
 };
 
 struct FoldLevel {
@@ -55,8 +70,9 @@ struct FoldLevel {
 };
 
 /// Reads `In`, kWidth columns at a time. Where `In` is the accumulator and kWidth is 1, values may
-/// have any type; only a kWidth of 1 takes a term or a finish.
-template <class R, class In, int kWidth>
+/// have any type; only a kWidth of 1 takes a term or a finish. A `Reader` other than void makes
+/// each contribution in this kernel's place.
+template <class R, class In, int kWidth, class Reader = void>
 struct FoldKernel {
   using Value = typename R::Value;
   using Inputs = Pack<In, kWidth>;
@@ -71,13 +87,6 @@ struct FoldKernel {
   static constexpr bool kConverts = std::is_same_v<In, Value> && kWidth == 1;
 
   FoldLevel level;
-
-  /// Column j of the result's row for `key`.
-  struct Cell {
-    int64_t o;
-    int64_t key;
-    int64_t j;
-  };
 
   __device__ void operator()() const {
     if (level.gate.has_rung()) return;
@@ -103,7 +112,11 @@ struct FoldKernel {
     const bool has_start = level.source.start.data != nullptr;
     if (is_empty && !has_start) return store_fill(cell);
     Values totals = span.is_first && has_start ? load_start(cell) : repeat(R::identity());
-    fold_span(span, cell, totals);
+    if constexpr (std::is_void_v<Reader>) {
+      fold_span(span, cell, totals);
+    } else {
+      totals.at[0] = Reader::fold_span(level, span, cell, totals.at[0]);
+    }
     if (is_block) {
       static_cast<Values*>(level.block_sums)[((o * slots + index) * level.inner + j) / kWidth] =
           totals;
@@ -152,7 +165,7 @@ struct FoldKernel {
       Value weights[kBatch];
       const bool weighted = load_weights(positions, head, weights);
       Inputs inputs[kBatch];
-      load_inputs(positions, rows, cell, inputs);
+      load_inputs(rows, cell, inputs);
       // Both arms use every input, which keeps the compiler from moving each load down to its use.
       if (count == kBatch && !weighted && source.term == Term::Value) {
         fold_plain_batch(inputs, totals);
@@ -203,17 +216,15 @@ struct FoldKernel {
   }
 
   /// Past the span's end, positions repeat the batch's first, whose row is then in the cache.
-  __device__ __forceinline__ void load_inputs(const int64_t (&positions)[kBatch],
-                                              const int64_t (&rows)[kBatch], const Cell& cell,
+  __device__ __forceinline__ void load_inputs(const int64_t (&rows)[kBatch], const Cell& cell,
                                               Inputs (&inputs)[kBatch]) const {
     const Cube& values = level.source.values;
     const std::byte* const column = values.at(cell.o, 0, cell.j);
     if constexpr (kConverts) {
-      if (values.dtype != dtype_tag<In>() || level.source.term == Term::MatchPosition) {
+      if (values.dtype != dtype_tag<In>()) {
 #pragma unroll
         for (int u = 0; u < kBatch; ++u) {
-          inputs[u].at[0] =
-              load_converted(column + rows[u] * values.strides[1], positions[u], cell);
+          inputs[u].at[0] = load_as<Value>(column + rows[u] * values.strides[1], values.dtype);
         }
         return;
       }
@@ -224,30 +235,10 @@ struct FoldKernel {
     }
   }
 
-  __device__ Value load_converted(const void* from, int64_t position, const Cell& cell) const {
-    const DType dtype = level.source.values.dtype;
-    if constexpr (std::is_same_v<R, Reduction<Combine::Min, int64_t>>) {
-      if (level.source.term == Term::MatchPosition) {
-        // These two types keep apart any two values that a narrower one does.
-        if (is_float(level.result.center.dtype)) {
-          return match_position(load_as<double>(from, dtype), center<double>(cell), position);
-        }
-        return match_position(load_as<int64_t>(from, dtype), center<int64_t>(cell), position);
-      }
-    }
-    return load_as<Value>(from, dtype);
-  }
-
-  template <class T>
-  __device__ T center(const Cell& cell) const {
-    const Cube& centers = level.result.center;
-    return centers.data == nullptr ? T{0} : centers.load<T>(cell.o, cell.key, cell.j);
-  }
-
   __device__ __forceinline__ void apply_term(const Cell& cell, Values (&values)[kBatch]) const {
     if constexpr (kTakesTerms) {
       if (level.source.term == Term::Value) return;
-      const auto middle = center<Value>(cell);
+      const auto middle = level.result.center_of<Value>(cell);
       visit_term(level.source.term, [&]<class Function>(Function) {
 #pragma unroll
         for (Values& value : values) value.at[0] = evaluate<Function>(value.at[0], middle);
@@ -267,7 +258,7 @@ struct FoldKernel {
     if constexpr (kTakesTerms) {
       if (level.result.finish == Finish::None) return;
       totals.at[0] = visit_finish(level.result.finish, [&]<class Function>(Function) {
-        return evaluate<Function>(totals.at[0], center<Value>(cell));
+        return evaluate<Function>(totals.at[0], level.result.center_of<Value>(cell));
       });
     }
   }

@@ -204,7 +204,7 @@ void run(const Queue& queue, const Fold& fold, const Ids& ids) {
 }
 
 bool suits_atomics(const Fold& fold, const Ids& ids) {
-  const bool is_plain = fold.term == Term::Value && fold.finish == Finish::None && !fold.averages &&
+  const bool is_plain = !fold.has_terms() && fold.finish == Finish::None && !fold.averages &&
                         !fold.weights.has_storage();
   if (!is_plain || is_sparse(ids) || fold.out.size() == 0 || fold.out.size() >= UINT32_MAX) {
     return false;

@@ -18,6 +18,7 @@ struct Operands {
   const std::byte* initial;  ///< Null if it is absent.
   Walk decay_and_initial;
   bool exclusive;
+  bool skips_nan;
   Element first;
   int shared_bytes;
 };
@@ -101,7 +102,10 @@ struct ScanBlocks {
         if (restarts) follow_ids(lane, done + i, i);
         if (writing && done + i == lane.next_block) enter_block(lane);
         if (decay_varies) lane.decay = read(operands.decay, i);
-        lane.running = Op::apply(lane.running, contribution<Op>(read(operands.x, i), lane.decay));
+        const T x = read(operands.x, i);
+        const bool is_gap = operands.skips_nan && is_nan(x);
+        lane.running =
+            Op::apply(lane.running, is_gap ? Op::identity() : contribution<Op>(x, lane.decay));
         if (writing) write_result(lane, i);
       }
       if (writing) move_chunk<false>(operands.out, offsets.second + at * operands.out.step, count);

@@ -81,6 +81,7 @@ Operands describe_operands(const Prefix& prefix) {
           .initial = prefix.initial.data<std::byte>(),
           .decay_and_initial = Walk(columns, strides_of(prefix.decay), strides_of(prefix.initial)),
           .exclusive = prefix.exclusive,
+          .skips_nan = prefix.skips_nan,
           .first = prefix.first,
           .shared_bytes = shared_bytes};
 }
@@ -100,7 +101,9 @@ void prefix(const Queue& queue, const Prefix& prefix) {
   if (runs.length > span_of(kDeepestLevel + 1)) {
     fail<ValueError>("axis has ", runs.length, " positions; a GPU scans at most 2^40");
   }
-  if (try_prefix_by_columns(queue, prefix) || try_prefix_by_rows(queue, prefix)) return;
+  if (!prefix.skips_nan &&
+      (try_prefix_by_columns(queue, prefix) || try_prefix_by_rows(queue, prefix)))
+    return;
   Tensor run_begins;
   if (prefix.segments.has_storage() && runs.slots(1) > 1) {
     run_begins = find_run_begins(queue, prefix.segments, runs.slots(1));

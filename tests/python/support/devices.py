@@ -90,6 +90,10 @@ class GpuPlan(kf.Plan):
         args, options = _move_arguments((offsets,), options)
         return super().from_offsets(*args, **options)
 
+    @classmethod
+    def from_keys(cls, *columns):
+        return super().from_keys(*map(to_gpu, columns))
+
     def _export(self, part):
         return to_host(super()._export(part))
 

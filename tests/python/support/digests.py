@@ -35,6 +35,13 @@ def values(shape, dtype, salt):
     )
 
 
+def with_gaps(x):
+    """NaN in place of every fifth value or so, if the type has one."""
+    if x.dtype.kind in "biu":
+        return x
+    return np.where(scrambled(x.size, 15).reshape(x.shape) % 5 == 0, np.nan, x).astype(x.dtype)
+
+
 def gated(h, x):
     h = np.tanh(h * x) + np.exp(-np.abs(x)) * np.log(x * x + 1)
     return h, h
@@ -84,6 +91,20 @@ def small_results(ops, dtype):
     for reduce in ["sum", "prod", *ordered, *(["logsumexp"] * bool(ordered))]:
         yield f"initial-{reduce}", ops.cumulative(x, reduce, exclusive=True, initial=data[0])
     yield "initial-decay", ops.cumsum(x, decay=x, segments=np.arange(N) // 700, initial=data[0])
+    gapped, kept = with_gaps(x), scrambled(N * WIDTH, 16).reshape(N, WIDTH) % 7 > 0
+    gaps = {"skipna": True, "where": kept}
+    of_reals = [*ordered, "argmin", "argmax", "logsumexp", "average"] * bool(ordered)
+    for reduce in ["sum", "prod", "mean", "count", "first", "last", "any", "all", *of_reals]:
+        yield f"gaps-{reduce}", ops.segment_reduce(gapped, ids, SEGMENTS, reduce, **gaps)
+    for reduce in ["count", "first", "last", "any", "all"]:
+        yield f"segment_reduce-{reduce}", ops.segment_reduce(x, ids, SEGMENTS, reduce)
+    if ordered:
+        yield "average", ops.segment_reduce(x, ids, SEGMENTS, "average", weights=weights)
+        yield "segment_std", ops.segment_std(x, ids, correction=1)
+        yield "gaps-var", ops.segment_var(gapped, ids, correction=1, **gaps)
+    for reduce in ["sum", "prod", "last", *ordered, *(["logsumexp"] * bool(ordered))]:
+        yield f"by-{reduce}", ops.cumulative(gapped, reduce, by=ids, skipna=True)
+    yield "by-decay", ops.cumsum(gapped, decay=x, by=ids, skipna=True)
 
 
 def uniform_ids(count, keys):
@@ -124,6 +145,12 @@ def large_results(ops):
     yield "cumsum-flat", ops.cumsum(x)
     yield "cumsum-down", ops.cumsum(short_rows)
     yield "cumsum-decay", ops.cumsum(x, decay=np.float32(0.75))
+    gapped = with_gaps(x)
+    for reduce in ("mean", "last"):
+        yield f"gaps-{reduce}", ops.segment_reduce(gapped, skewed, None, reduce, skipna=True)
+    yield "gaps-std", ops.segment_std(gapped, many, skipna=True)
+    yield "by-sum", ops.cumsum(gapped, by=skewed, skipna=True)
+    yield "from_keys", ops.Plan.from_keys(many << 45, skewed % 3).order
 
 
 def differentiable_calls(dtype):
@@ -180,6 +207,27 @@ def differentiable_calls(dtype):
         yield f"initial-{reduce}", started(reduce), (x, data[0], runs)
     yield "initial-decay", started("sum"), (x, data[0], runs, weights[:, None])
 
+    def gapped(reduce):
+        return lambda ops, x, ids, kept, rows=None, weights=None: ops.segment_reduce(
+            x, ids, SEGMENTS, reduce, rows=rows, weights=weights, skipna=True, where=kept
+        )
+
+    holes, kept = with_gaps(x), np.arange(WIDTH) != 3
+    for reduce in ["sum", "prod", "mean", "first", "last", *ordered, *exponential]:
+        yield f"gaps-{reduce}", gapped(reduce), (holes, ids, kept)
+    for reduce in ["mean", *(["average"] * bool(ordered))]:
+        yield f"gaps-weighted-{reduce}", gapped(reduce), (with_gaps(data), ids, kept, rows, weights)
+    yield "last", call("segment_reduce", SEGMENTS, "last"), (x, ids)
+    if ordered:
+        yield "gaps-std", call("segment_std", SEGMENTS, correction=1, skipna=True), (holes, ids)
+    for reduce in ["sum", "prod", "last", *ordered, *exponential]:
+        yield f"running-gaps-{reduce}", call("cumulative", reduce, skipna=True), (holes,)
+
+    def moving(ops, x, decay, by):
+        return ops.cumsum(x, decay=decay, by=by, skipna=True)
+
+    yield "by-decay", moving, (holes, weights[:, None], ids)
+
 
 def as_tensor(array):
     import torch
@@ -220,9 +268,13 @@ def lines(group, results):
         yield f"{group} {name} {hashlib.sha256(content).hexdigest()[:16]}"
 
 
+def recorded(group):
+    every = (Path(__file__).parents[1] / "data" / "digests.txt").read_text().splitlines()
+    return [line for line in every if line.split()[0] == group]
+
+
 def assert_recorded(group, results):
-    recorded = (Path(__file__).parents[1] / "data" / "digests.txt").read_text().splitlines()
-    assert list(lines(group, results)) == [line for line in recorded if line.split()[0] == group]
+    assert list(lines(group, results)) == recorded(group)
 
 
 if __name__ == "__main__":

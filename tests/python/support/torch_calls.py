@@ -44,6 +44,16 @@ def _planned(x, w, ids, rows):
     return kf.segment_reduce(x, plan, weights=shares) * (plan.counts + plan.offsets[1:])[:, None]
 
 
+def _gapped(reduce, **options):
+    def pool(x, kept, ids, rows=None, weights=None):
+        where = kept > 0
+        return kf.segment_reduce(
+            x, ids, 3, reduce, rows=rows, weights=weights, where=where, fill=0, **options
+        )
+
+    return pool
+
+
 CALLS = {
     **{
         reduce: Call(_pooled(reduce, axis=1, fill=2, **DROP), [(2, 7, 2)], [IDS])
@@ -62,6 +72,23 @@ CALLS = {
         lambda x, w, ids, rows: kf.segment_reduce(x, ids, 4, rows=rows, weights=w),
         [(5, 2, 3), (7, 1, 3)],
         [(0, 4, 7), ROWS],
+    ),
+    **{
+        f"{reduce} with gaps": Call(
+            _gapped(reduce, axis=1, skipna=True, **DROP), [(2, 7, 2)], [(0, 3, 7, 2), IDS]
+        )
+        for reduce in ("mean", "last")
+    },
+    "max of rows with gaps": Call(_gapped("max", **DROP), [(4, 2)], [(0, 3, 4, 1), IDS, ROWS]),
+    "average": Call(
+        lambda x, w, kept, ids, rows: _gapped("average", **DROP)(x, kept, ids, rows, w),
+        [(5, 2, 3), (7, 1, 3)],
+        [(0, 4, 5, 2, 1), IDS, ROWS],
+    ),
+    "deviation": Call(
+        lambda x, kept, ids: kf.segment_std(x, ids, 2, where=kept > 0),
+        [(20, 2)],
+        [(0, 5, 20, 2), (0, 2, 20)],
     ),
     "one id": Call(lambda x, ids: kf.segment_reduce(x, ids, 3), [()], [(0, 3)]),
     "unsorted": Call(lambda x, ids: kf.unsorted_segment_prod(x, ids, 4), [(7, 2)], [IDS]),
@@ -108,6 +135,18 @@ CALLS = {
     "running max alone": Call(lambda x: kf.cumulative(x, "max", axis=-1), [(2, 7)], []),
     "decay": Call(
         lambda x, decay, runs: kf.cumsum(x, decay=decay, segments=runs), [(7, 2), (2,)], [(0, 2, 7)]
+    ),
+    "decay by key": Call(
+        lambda x, decay, by: kf.cumsum(x, 1, decay=decay, by=by, skipna=True),
+        [(2, 7), (7,)],
+        [(0, 3, 7)],
+    ),
+    "last by plan": Call(
+        lambda x, initial, by: kf.cumulative(
+            x, "last", exclusive=True, initial=initial, by=kf.Plan(by, 3, **DROP)
+        ),
+        [(7, 2), (2,)],
+        [IDS],
     ),
     "decay from initial": Call(
         lambda x, decay, initial: kf.cumsum(x, exclusive=True, decay=decay, initial=initial),

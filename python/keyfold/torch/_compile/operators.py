@@ -80,7 +80,7 @@ def _fold_expression(
 
     def fold(x: Tensor, keys: Any, rows: Tensor | None = None, weights: Any = None) -> Tensor:
         empty, wanted = (fill, dtype) if dtype.is_floating_point else (None, None)
-        options = (rows, weights, None if is_plain_sum else empty, wanted, "drop", out)
+        options = (rows, weights, None if is_plain_sum else empty, wanted, "drop", out, False, None)
         _core.segment_reduce(x, keys, count, _NAMES.get(reduce, reduce), axis, *options)
         return result
 

@@ -96,6 +96,12 @@ class Arguments:
             raise self._refusal(value, name, "a number")
         return value
 
+    def flag(self, value: Any, name: str) -> bool:
+        return value is not None and bool(self.number(value, name))
+
+    def gaps(self, skipna: Any, where: Any) -> tuple[bool, Tensor | None]:
+        return self.flag(skipna, "skipna"), self.tensor(where, "where")
+
     def text(self, value: Any, name: str) -> str:
         if not isinstance(value, str):
             raise self._refusal(value, name, "a string")

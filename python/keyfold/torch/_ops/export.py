@@ -25,7 +25,7 @@ _SCATTERS = {
 }
 
 
-segment_var, bincount = operators.segment_var, operators.bincount
+bincount = operators.bincount
 
 
 def _along(vector: Tensor, like: Tensor, axis: int) -> Tensor:
@@ -112,9 +112,10 @@ def _logsumexp(values: Tensor, keys: Tensor, count: int, axis: int, drop: bool) 
 
 
 def segment_reduce(*arguments: Any) -> Tensor:
-    x, ids, count, planned, reduce, axis, rows, weights, fill, _, invalid = arguments
+    x, ids, count, planned, reduce, axis, rows, weights, fill, _, invalid, skipna, mask = arguments
     is_position = reduce in ("argmin", "argmax")
-    if not is_position and reduce not in (*_SCATTERS, "mean", "logsumexp"):
+    has_form = is_position or reduce in (*_SCATTERS, "mean", "logsumexp")
+    if not has_form or skipna or mask is not None:
         return operators.segment_reduce(*arguments)
     if count is None:
         count = _implied_count(ids)
@@ -150,7 +151,9 @@ def segment_reduce(*arguments: Any) -> Tensor:
 
 def unsorted_segment(x: Tensor, ids: Tensor, count: int, planned: bool, reduce: str) -> Tensor:
     fill = _limit(x.dtype, reduce == "min", finite=True) if reduce in ("min", "max") else None
-    return segment_reduce(x, ids, count, planned, reduce, 0, None, None, fill, None, "drop")
+    return segment_reduce(
+        x, ids, count, planned, reduce, 0, None, None, fill, None, "drop", False, None
+    )
 
 
 def segment_softmax(*arguments: Any) -> Tensor:
@@ -244,8 +247,8 @@ def int_bincount(x: Tensor, low: int, high: int, dtype: torch.dtype | None, inva
 
 
 def cumulative(*arguments: Any) -> Tensor:
-    x, reduce, axis, exclusive, reverse, segments, decay, _, initial = arguments
-    if reduce not in ("sum", "add") or segments is not None or decay is not None:
+    x, reduce, axis, exclusive, reverse, segments, decay, _, initial, skipna = arguments
+    if reduce not in ("sum", "add") or segments is not None or decay is not None or skipna:
         return operators.cumulative(*arguments)
     dtype = shapes.cumulative(*arguments).dtype
     values = x.to(_working(torch.promote_types(x.dtype, dtype)))

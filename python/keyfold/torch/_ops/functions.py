@@ -70,6 +70,8 @@ def segment_reduce(
     dtype: Any,
     invalid: Any,
     out: Any,
+    skipna: Any,
+    where: Any,
 ) -> Tensor:
     call = Arguments("segment_reduce", x, weights, out=out)
     x, weights = call.array(x, "x"), call.tensor(weights, "weights")
@@ -90,7 +92,9 @@ def segment_reduce(
         dtype = None if dtype == x.dtype else dtype
     fill = None if fill is None else call.number(fill, "fill")
     options = (reduce, call.integer(axis, "axis"), rows, weights, fill, dtype, invalid)
-    return call.deliver(_operators().segment_reduce(x, *segments, *options))
+    return call.deliver(
+        _operators().segment_reduce(x, *segments, *options, *call.gaps(skipna, where))
+    )
 
 
 def segment_softmax(x: Any, ids: Any, num_segments: Any, axis: Any, invalid: Any) -> Tensor:
@@ -105,16 +109,32 @@ def segment_softmax(x: Any, ids: Any, num_segments: Any, axis: Any, invalid: Any
     return _operators().segment_softmax(x, *segments, call.integer(axis, "axis"), invalid)
 
 
-def segment_var(
-    x: Any, ids: Any, num_segments: Any, axis: Any, correction: Any, invalid: Any
+def _spread(
+    name: str,
+    x: Any,
+    ids: Any,
+    num_segments: Any,
+    axis: Any,
+    correction: Any,
+    invalid: Any,
+    *gaps: Any,
 ) -> Tensor:
-    call = Arguments("segment_var", x)
+    call = Arguments(name, x)
     x, invalid = call.array(x, "x"), call.text(invalid, "invalid")
     segments = call.segments(ids, num_segments)
     if _records(x):
         segments = _planned(call, segments, invalid)
     options = (call.integer(axis, "axis"), call.number(correction, "correction"), invalid)
-    return _operators().segment_var(x.to(call.full_precision(x)), *segments, *options)
+    x = x.to(call.full_precision(x))
+    return getattr(operators, name)(x, *segments, *options, *call.gaps(*gaps))
+
+
+def segment_var(*arguments: Any) -> Tensor:
+    return _spread("segment_var", *arguments)
+
+
+def segment_std(*arguments: Any) -> Tensor:
+    return _spread("segment_std", *arguments)
 
 
 def sampled_dot(a: Any, b: Any, a_rows: Any, b_rows: Any, invalid: Any) -> Tensor:
@@ -225,16 +245,21 @@ def _cumulative(
     decay: Any,
     dtype: Any,
     out: Any,
-    initial: Any = None,
+    initial: Any,
+    by: Any,
+    skipna: Any,
 ) -> Tensor:
     call = Arguments(where, x, decay, initial, out=out)
     x, reduce, dtype = call.array(x, "x"), call.text(reduce, "reduce"), call.dtype(dtype)
     if dtype is None and reduce not in _EXTREMES and call.full_precision(x) != x.dtype:
         dtype = torch.float32
-    flags = (bool(call.number(exclusive, "exclusive")), bool(call.number(reverse, "reverse")))
+    flags = (call.flag(exclusive, "exclusive"), call.flag(reverse, "reverse"))
     arrays = (call.tensor(segments, "segments", holds_indices=True), call.tensor(decay, "decay"))
     axis, initial = call.integer(axis, "axis"), call.tensor(initial, "initial")
-    return call.deliver(_operators().cumulative(x, reduce, axis, *flags, *arrays, dtype, initial))
+    arguments = (x, reduce, axis, *flags, *arrays, dtype, initial, call.flag(skipna, "skipna"))
+    if by is None:
+        return call.deliver(_operators().cumulative(*arguments))
+    return call.deliver(operators.cumulative_by(*call.segments(by, None, "by")[:2], *arguments))
 
 
 def cumsum(x: Any, *options: Any) -> Tensor:

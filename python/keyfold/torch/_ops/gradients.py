@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..._derivatives import OPAQUE_STEPS, RULES, Toolkit
+from ..._derivatives.by_key import cumulative_by
+from ..._derivatives.segments import UNLIMITED
 from .. import _private
-from . import operators, plans
+from . import keys, operators, plans
 from .library import Function, Operator
 
 
@@ -98,7 +101,7 @@ _OPAQUE = dict(
         _opaque(
             "fold_backward",
             "(Tensor x, Tensor grad, Tensor? start, Tensor ids, SymInt num_segments, bool planned,"
-            " Tensor? rows, str name, float correction) -> (Tensor, Tensor)",
+            " Tensor? rows, str name, float correction, Tensor? present=None) -> (Tensor, Tensor)",
             _like_x_and_start,
         ),
         _opaque(
@@ -119,5 +122,22 @@ _OPAQUE = dict(
     ]
 )
 
+
+def _cumulative_by(*arguments: Any) -> Tensor:
+    operator = operators.cumulative_by
+    call = SimpleNamespace(**dict(zip(operator.names, arguments, strict=True)))
+    operator.fake(*[_on_meta(each) for each in arguments])
+    if call.num_keys is not None:
+        return cumulative_by(TOOLS, call, call.by, call.num_keys)
+    checked = keys.to_keys(call.by, 0, UNLIMITED, False, "raise only", None, "cumulative", "by")
+    return cumulative_by(TOOLS, call, checked, UNLIMITED)
+
+
+def _on_meta(value: Any) -> Any:
+    is_tensor = isinstance(value, Tensor)
+    return torch.empty(value.shape, dtype=value.dtype, device="meta") if is_tensor else value
+
+
+operators.cumulative_by.decompose(_cumulative_by)
 for _name, _rule in RULES.items():
     getattr(operators, _name).differentiate(_rule, TOOLS)

@@ -34,7 +34,7 @@ def _fake_span(ids: Tensor, _batch_dims: int, where: str) -> Tensor:
     return ids.new_empty((length, 0))
 
 
-# src/ops/primitives.h describes it. `invalid` may also be "drop negative".
+# src/ops/primitives.h describes it. `invalid` may also be "drop negative" or "raise only".
 to_keys = Operator(
     "to_keys(Tensor ids, SymInt low, SymInt limit, bool wrap, str invalid, Tensor? among,"
     " str where, str argument) -> Tensor",

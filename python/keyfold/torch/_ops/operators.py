@@ -3,6 +3,7 @@
 Where `planned` is set, `ids` or `a_rows` are a Plan's keys.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from .plans import native_plan, plan_part
 
 __all__ = ["plan_part"]  # The derivative rules expect it among the operators.
 
+_GAPS = "bool skipna=False, Tensor? mask=None"
 _SEGMENTS = "Tensor x, Tensor ids, SymInt? num_segments, bool planned"
 
 
@@ -35,13 +37,14 @@ def _kernel(name: str, takes_out: bool = False) -> Function:
 def _segment_reduce(
     x: Tensor, ids: Tensor, num_segments: int, planned: bool, *options: Any
 ) -> Tensor:
-    reduce, axis, rows, *rest, invalid = options
+    reduce, axis, rows, *rest, invalid, skipna, mask = options
     grouped = None if rows is None else products.find(ids, num_segments, rows, invalid)
     if grouped is not None:
         rows = None
     else:
         grouped = native_plan(ids, num_segments) if planned else ids
-    return _core.segment_reduce(x, grouped, num_segments, reduce, axis, rows, *rest, invalid, None)
+    options = (reduce, axis, rows, *rest, invalid, None, skipna, mask)
+    return _core.segment_reduce(x, grouped, num_segments, *options)
 
 
 def _unsorted_segment(x: Tensor, ids: Any, num_segments: int, reduce: str) -> Tensor:
@@ -65,9 +68,14 @@ def _bincount(
     return _core.bincount(x, weights, minlength, axis, None)
 
 
+def _cumulative(by: Any, *arguments: Any) -> Tensor:
+    *first, initial, skipna = arguments
+    return _core.cumulative(*first, None, initial, by, skipna)
+
+
 segment_reduce = Operator(
     f"segment_reduce({_SEGMENTS}, str reduce, int axis, Tensor? rows, Tensor? weights,"
-    " Scalar? fill, ScalarType? dtype, str invalid) -> Tensor",
+    f" Scalar? fill, ScalarType? dtype, str invalid, {_GAPS}) -> Tensor",
     _segment_reduce,
     shapes.segment_reduce,
 )
@@ -81,10 +89,13 @@ segment_softmax = Operator(
     _with_plans(_kernel("segment_softmax")),
     shapes.segment_softmax,
 )
-segment_var = Operator(
-    f"segment_var({_SEGMENTS}, int axis, float correction, str invalid) -> Tensor",
-    _with_plans(_kernel("segment_var")),
-    shapes.segment_var,
+segment_var, segment_std = (
+    Operator(
+        f"{name}({_SEGMENTS}, int axis, float correction, str invalid, {_GAPS}) -> Tensor",
+        _with_plans(_kernel(name)),
+        partial(shapes.spread, name),
+    )
+    for name in ("segment_var", "segment_std")
 )
 sampled_dot = Operator(
     "sampled_dot(Tensor a, Tensor b, Tensor a_rows, Tensor b_rows, str invalid, bool planned)"
@@ -125,9 +136,17 @@ bincount = Operator(
 )
 cumulative = Operator(
     "cumulative(Tensor x, str reduce, int axis, bool exclusive, bool reverse, Tensor? segments,"
-    " Tensor? decay, ScalarType? dtype, Tensor? initial=None) -> Tensor",
-    lambda *arguments: _core.cumulative(*arguments[:-1], None, arguments[-1]),
+    " Tensor? decay, ScalarType? dtype, Tensor? initial=None, bool skipna=False) -> Tensor",
+    partial(_cumulative, None),
     shapes.cumulative,
+)
+# With `num_keys`, `by` is a Plan's keys. The rest is as above.
+cumulative_by = Operator(
+    "cumulative_by(Tensor by, SymInt? num_keys, Tensor x, str reduce, int axis, bool exclusive,"
+    " bool reverse, Tensor? segments, Tensor? decay, ScalarType? dtype, Tensor? initial,"
+    " bool skipna) -> Tensor",
+    lambda by, count, *rest: _cumulative(by if count is None else native_plan(by, count), *rest),
+    lambda by, _count, *rest: shapes.cumulative(*rest, by=by),
 )
 
 # These three serve the gradients; src/ops/primitives.h describes them.

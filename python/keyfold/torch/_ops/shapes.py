@@ -67,9 +67,11 @@ def segment_reduce(
     fill: complex | None,
     dtype: torch.dtype | None,
     invalid: str,
+    _skipna: bool = False,
+    mask: Tensor | None = None,
 ) -> Tensor:
     options = {"rows": rows, "weights": weights, "fill": fill, "dtype": dtype, "invalid": invalid}
-    spec = _infer(infer.segment_reduce, x, ids, count, reduce, axis=axis, **options)
+    spec = _infer(infer.segment_reduce, x, ids, count, reduce, axis=axis, where=mask, **options)
     return _allocate(x, spec, _reduced_shape("segment_reduce", x, ids, count, axis, rows))
 
 
@@ -86,7 +88,8 @@ def segment_softmax(
     return _allocate(x, spec, x.shape)
 
 
-def segment_var(
+def spread(
+    name: str,
     x: Tensor,
     ids: Tensor,
     count: int | None,
@@ -94,10 +97,12 @@ def segment_var(
     axis: int,
     correction: float,
     invalid: str,
+    _skipna: bool,
+    mask: Tensor | None,
 ) -> Tensor:
-    options = {"axis": axis, "correction": correction, "invalid": invalid}
-    spec = _infer(infer.segment_var, x, ids, count, **options)
-    return _allocate(x, spec, _reduced_shape("segment_var", x, ids, count, axis))
+    options = {"axis": axis, "correction": correction, "invalid": invalid, "where": mask}
+    spec = _infer(getattr(infer, name), x, ids, count, **options)
+    return _allocate(x, spec, _reduced_shape(name, x, ids, count, axis))
 
 
 def sampled_dot(
@@ -171,9 +176,15 @@ def cumulative(
     decay: Tensor | None,
     dtype: torch.dtype | None,
     initial: Tensor | None,
+    _skipna: bool,
+    by: Tensor | None = None,
 ) -> Tensor:
     options = {"exclusive": exclusive, "reverse": reverse, "segments": segments, "decay": decay}
-    spec = _infer(infer.cumulative, x, reduce, axis=axis, initial=initial, dtype=dtype, **options)
+    spec = _infer(
+        infer.cumulative, x, reduce, axis=axis, initial=initial, dtype=dtype, by=by, **options
+    )
+    if by is not None:
+        _private.check(by.shape[0] == x.shape[axis])
     return _allocate(x, spec, x.shape)
 
 

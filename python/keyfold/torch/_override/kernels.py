@@ -147,7 +147,7 @@ def cumsum(
     # PyTorch converts each element first, which only matters where that can change its value.
     if x.dtype != dtype and not (dtype == torch.int64 and x.dtype in {*INTEGER_TYPES, torch.bool}):
         x = x.to(dtype)
-    _core.cumulative(x, "sum", dim, False, False, None, None, dtype, out)
+    _core.cumulative(x, "sum", dim, False, False, None, None, dtype, out, None, None, False)
     return out
 
 
@@ -171,6 +171,8 @@ def embedding_dense_backward(
         None,
         rule_for((indices, 0, num_weights)),
         out,
+        False,
+        None,
     )
     if 0 <= padding_idx < num_weights:
         out[padding_idx].zero_()
