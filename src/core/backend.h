@@ -8,6 +8,7 @@
 
 #include "core/arrays/dtypes.h"
 #include "core/arrays/keys.h"
+#include "core/arrays/layout.h"
 #include "core/reductions/terms.h"
 #include "keyfold/tensor.h"
 
@@ -26,7 +27,8 @@ struct Fold {
   /// Optional (positions, heads), contiguous and of value_type(); heads divides inner.
   Tensor weights;
   Term term = Term::Value;  ///< Any other comes without weights. Marks are combined as Int64.
-  /// Contiguous, shaped like `out` and of value_type(), if the term or finish takes it.
+  /// Contiguous, shaped like `out` and of value_type(), if the term or finish takes it. Under
+  /// SquaredDeviation, the element after its last is readable.
   Tensor center;
   /// These two make gaps: values that contribute the identity, and keep their place in a block.
   bool skips_nan = false;
@@ -113,6 +115,11 @@ class Backend {
   /// The same for a result that will be written whole, and so gains nothing from untouched pages.
   virtual Tensor allocate_recycled(const Shape& shape, DType dtype) const {
     return allocate(shape, dtype);
+  }
+  /// The same with room for one more element, as a center needs.
+  Tensor allocate_with_spare(const Shape& shape, DType dtype) const {
+    const Tensor memory = allocate_recycled({element_count(shape) + 1}, dtype);
+    return memory.view(shape, row_major_strides(shape, itemsize(dtype)));
   }
   /// Between tensors of one shape, any strides and any alignment, converting the type.
   virtual void copy(const Tensor& from, const Tensor& to) const = 0;

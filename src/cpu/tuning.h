@@ -70,6 +70,7 @@ inline constexpr int64_t kIdsPerReusedCell = 8;
 // Splitting the input costs work for each key and worker: a merge, or up to a block deferred.
 
 inline constexpr int64_t kIdsPerExtraValue = 8;
+inline constexpr int64_t kIdsPerDeferredTerm = 4;  ///< Key ranges must gather their terms' values.
 inline constexpr int64_t kIdsPerMergedValueIfDominated = 2;
 /// A deferred value costs several that are not. Wide rows group so cheaply that fewer may be.
 inline constexpr double kMostDeferredNarrowRows = 0.5;

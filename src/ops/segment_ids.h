@@ -37,6 +37,9 @@ class SegmentKeys {
   /// If there are more segments than ids, numbers those that occur from 0 and forgets the others.
   void forget_empty_segments();
 
+  /// Says that several folds will follow.
+  void expect_folds() { ids_.counted = std::make_shared<Tensor>(); }
+
   /// Each is made from the other when first asked for.
   const Ids& ids();
   const Groups& groups();

@@ -46,7 +46,7 @@ bool fills_by_itself(const ReductionRule& rule) {
 }  // namespace
 
 Tensor Lowering::intermediate(Fold fold) {
-  fold.out = backend_.allocate_recycled(folded_shape(fold.values), fold.accumulator);
+  fold.out = backend_.allocate_with_spare(folded_shape(fold.values), fold.accumulator);
   fold.out_is_new = fold.out_is_recycled = true;
   const Ids* ids = keys_.as_they_are().as<Ids>();
   const bool by_ids = ids != nullptr && !backend_.shares_groups(fold, *ids);
@@ -60,6 +60,7 @@ void Lowering::prepare(const ReductionRule& rule, DType result, Fold& fold) {
   fold.accumulator =
       is_mark(rule.term) ? DType::Int64 : accumulator_for(values, result, fold.combine);
   if (!rule.center) return;
+  keys_.expect_folds();
   Fold center = with_same_values(fold);
   follow(rule_of(*rule.center), center);
   center.accumulator =
@@ -69,7 +70,7 @@ void Lowering::prepare(const ReductionRule& rule, DType result, Fold& fold) {
     return;
   }
   const Settle means = sums_of(center, false);
-  fold.center = backend_.allocate_recycled(folded_shape(fold.values), center.accumulator);
+  fold.center = backend_.allocate_with_spare(folded_shape(fold.values), center.accumulator);
   settle(means, fold.center);
 }
 

@@ -12,8 +12,8 @@ _CLOSE_LOOK = ("rows", "scalars", "counts", "products")
 _MOST_LOSSES = 15
 
 
-def _close_look(run: Report) -> list[Result]:
-    return [result for result in report.raced(run["results"]) if result["group"] in _CLOSE_LOOK]
+def _close_look(run: Report, groups: tuple[str, ...] = _CLOSE_LOOK) -> list[Result]:
+    return [result for result in report.raced(run["results"]) if result["group"] in groups]
 
 
 def _machine(run: Report) -> str:
@@ -51,6 +51,7 @@ _FIGURES: dict[str, Callable[[Report], str]] = {
     "machine": _machine,
     "groups": lambda run: report.summary(run["results"]),
     "cases": lambda run: _cases(_close_look(run)),
+    "groupby": lambda run: _cases(_close_look(run, ("groupby",))),
     "memory": lambda run: _memory(run, is_onnx=False),
     "sessions": lambda run: _memory(run, is_onnx=True),
     "scaling": lambda run: report.scaling_summary(run["scaling"]) if run.get("scaling") else "",

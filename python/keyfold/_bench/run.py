@@ -19,7 +19,8 @@ from .measure import measure_bandwidth, run_case
 from .report import Report
 
 _FRAMEWORKS = ("torch", "jax", "cupy", "paddlepaddle", "mindspore")
-_PACKAGES = ("numpy", "scipy", "numba", "onnxruntime", *_FRAMEWORKS)
+_TABLES = ("numbagg", "flox", "pandas", "polars")
+_PACKAGES = ("numpy", "scipy", "numba", "onnxruntime", *_TABLES, *_FRAMEWORKS)
 _BANDWIDTH_BYTES = 512 << 20
 
 

@@ -37,7 +37,7 @@ def reduce_by(
     values: Array, ids: Array | Plan, count: int | None, reduce: str, fill: complex | None = None
 ) -> Array:
     return route(values).segment_reduce(
-        values, ids, count, reduce, 0, None, None, fill, None, "raise", None
+        values, ids, count, reduce, 0, None, None, fill, None, "raise", None, False, None
     )
 
 

@@ -49,6 +49,8 @@ struct Ids {
   // What a survey of these values has shown.
   bool are_checked = false;  ///< The rule rejects none.
   bool are_sorted = false;   ///< Each is its own key, and none is below the one before.
+  /// Optional: where a back end may leave what it has counted, for the next fold by these ids.
+  std::shared_ptr<Tensor> counted;
 };
 
 inline constexpr std::string_view kDropAdvice = R"(, or pass invalid="drop" to skip it)";

@@ -127,8 +127,9 @@ std::optional<FoldChoice> choose_split(const FoldProblem& problem, const KeySamp
     return use(Strategy::Merge);
   }
   const bool can_share = can_run(Strategy::Shares, problem, sample);
+  const int64_t per_deferred = problem.has_terms ? kIdsPerDeferredTerm : kIdsPerExtraValue;
   const int64_t sharers =
-      std::min<int64_t>(1 + ids / (problem.keys * kBlock * kIdsPerExtraValue), workers);
+      std::min<int64_t>(1 + ids / (problem.keys * kBlock * per_deferred), workers);
   if (can_share && (sharers == workers ||
                     (!are_few && sharers * kPartitionCost >= workers && sharers > kFewWorkers))) {
     return with_table(Strategy::Shares, static_cast<int>(sharers), problem, machine);

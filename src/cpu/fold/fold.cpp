@@ -154,7 +154,8 @@ class FoldRunner {
     Fold small = fold_;
     for (Tensor* by_key : {&small.start, &small.center}) {
       if (!by_key->has_storage()) continue;
-      const Tensor whole = std::exchange(*by_key, allocate(small_shape, by_key->dtype()));
+      const Tensor whole =
+          std::exchange(*by_key, backend().allocate_with_spare(small_shape, by_key->dtype()));
       gather(whole, renumbered->keys, *by_key);
     }
     small.out = allocate(small_shape, fold_.out.dtype());

@@ -158,6 +158,61 @@ void consume_joined(const CellBatch& batch) {
   take_all<kValueLines, kLargeTable>(batch, first, take);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// With two lanes it sums each value and 1, and with one the squared deviations.
+template <class T, int kLanes, bool kSkipsNan, bool kLargeTable>
+void consume_moments(const CellBatch& batch) {
+  auto* const table = reinterpret_cast<Cell<T, kLanes>*>(batch.table);
+  const uint32_t* const keys = batch.keys;
+  const auto* const values = reinterpret_cast<const T*>(batch.values);
+  const auto* const centers = reinterpret_cast<const T*>(batch.centers);
+  const hn::FixedTag<T, 2> d;
+  const auto fetch = [&](int64_t i) KEYFOLD_INLINED {
+    if constexpr (kLargeTable) {
+      prefetch(table + keys[i]);
+      prefetch(kLanes == 2 ? static_cast<const void*>(&table[keys[i]].state) : centers + keys[i]);
+    }
+  };
+  for (int64_t i = 0; i < kCellsAhead; ++i) fetch(i);
+  take_all<2, kLargeTable>(batch, 0, [&](int64_t i) KEYFOLD_INLINED {
+    fetch(i + kCellsAhead);
+    const uint32_t key = keys[i];
+    Cell<T, kLanes>& cell = table[key];
+    if (HWY_UNLIKELY((cell.state & kBlockIsFull) != 0)) return false;
+    ++cell.state;
+    const auto x = hn::Set(d, values[i]);
+    auto term = hn::OddEven(hn::Set(d, T{1}), x);
+    if constexpr (kLanes == 1) {
+      term = hn::Sub(x, hn::Set(d, centers[key]));
+      term = hn::Mul(term, term);
+    }
+    if constexpr (kSkipsNan) term = hn::IfThenElseZero(hn::Eq(x, x), term);
+    if constexpr (kLanes == 2) {
+      hn::StoreU(hn::Add(hn::LoadU(d, cell.sums.data()), term), d, cell.sums.data());
+    } else {
+      cell.sums[0] += hn::GetLane(term);
+    }
+    return true;
+  });
+}
+#endif
+
+CellKernel::Run find_moments([[maybe_unused]] const Fold& fold, [[maybe_unused]] bool large_table) {
+#if HWY_TARGET != HWY_SCALAR
+  const auto choose = [&]<class T, bool kLargeTable>() -> CellKernel::Run {
+    if (fold.paired) return consume_moments<T, 2, true, kLargeTable>;
+    return fold.skips_nan ? consume_moments<T, 1, true, kLargeTable>
+                          : consume_moments<T, 1, false, kLargeTable>;
+  };
+  return visit_real(fold.values.dtype(), [&]<class T>() {
+    return large_table ? choose.template operator()<T, true>()
+                       : choose.template operator()<T, false>();
+  });
+#else
+  return nullptr;
+#endif
+}
+
 /// Combines a row in a piece from the left and one that ends at the right edge. That one may
 /// overlap, so it is computed first. A kLong row has more pieces between them.
 template <class R, int kLeftBytes, int kRightBytes, bool kLong, class T>
@@ -303,6 +358,7 @@ namespace keyfold::cpu {
 namespace {
 
 KEYFOLD_BUILDS(common_kernel);
+KEYFOLD_BUILDS(find_moments);
 
 }  // namespace
 
@@ -316,6 +372,18 @@ CellKernel cell_kernel(Combine combine, DType accumulator, int64_t width, bool l
       KEYFOLD_DISPATCH(common_kernel)(combine, accumulator, width, large_table);
   if (kernel.run != nullptr || width > 1) return kernel;
   return HWY_STATIC_DISPATCH(scalar_kernel)(combine, accumulator);
+}
+
+CellKernel::Run moment_kernel(const Fold& fold, bool large_table) {
+  const Tensor& values = fold.values;
+  const bool is_moment = fold.paired ? fold.skips_nan : fold.term == Term::SquaredDeviation;
+  const bool are_packed = values.shape()[2] == 1 && values.dtype() == fold.value_type() &&
+                          values.strides()[1] == itemsize(values.dtype());
+  if (!is_moment || !are_packed || fold.rows.has_storage() || fold.weights.has_storage() ||
+      fold.where.has_storage()) {
+    return nullptr;
+  }
+  return KEYFOLD_DISPATCH(find_moments)(fold, large_table);
 }
 
 }  // namespace keyfold::cpu

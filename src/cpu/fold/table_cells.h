@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "core/arrays/dtypes.h"
+#include "core/backend.h"
 
 namespace keyfold::cpu {
 
@@ -60,7 +60,8 @@ struct CellBatch {
   FullCellHandler* handler;
   Upcoming upcoming_ids;
   Upcoming upcoming_values;
-  bool bypasses_l3;  ///< In fetching those.
+  bool bypasses_l3;          ///< In fetching those.
+  const std::byte* centers;  ///< For a kernel from `moment_kernel`. The dropped key has one too.
 };
 
 struct CellKernel {
@@ -80,5 +81,9 @@ struct CellKernel {
 /// The kernel for rows of `width` accumulators; its `run` is null if there is none. One for a
 /// `large_table` prefetches cells.
 CellKernel cell_kernel(Combine combine, DType accumulator, int64_t width, bool large_table);
+
+/// For the passes of a mean or variance of packed scalars, a `run` for the same table that takes
+/// the values and makes their terms itself, in two thirds of the time. Null for any other fold.
+CellKernel::Run moment_kernel(const Fold& fold, bool large_table);
 
 }  // namespace keyfold::cpu

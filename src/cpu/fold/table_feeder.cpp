@@ -6,6 +6,8 @@ namespace keyfold::cpu {
 namespace {
 
 constexpr uint16_t kOpened = 0xffff;
+/// Deferring from within the kernel costs a call and a wrong branch: a pass over so many keys.
+constexpr int64_t kValuesPerRareDeferral = 12;
 
 void aim(Upcoming& upcoming, const std::byte* data, int64_t stride, int64_t first, int64_t n) {
   if (stride > 0 && stride <= kLineBytes) upcoming = {data + first * stride, n * stride};
@@ -30,6 +32,7 @@ Feeder::Feeder(const TableFold& job, CellTable& table)
     : fold_(job.fold),
       ids_(job.ids),
       kernel_(job.kernel),
+      run_moments_(moment_kernel(job.fold, job.kernel.large_table)),
       table_(table),
       reader_(job.ids),
       terms_(job.fold, job.kernel.lanes, job.bypasses_l3),
@@ -39,6 +42,7 @@ Feeder::Feeder(const TableFold& job, CellTable& table)
 
 CellBatch Feeder::batch_before(int64_t first, int64_t n) {
   CellBatch batch = table_.batch(this);
+  batch.centers = fold_.center.data<std::byte>();
   // Fetching nothing still needs an address: one that is not mapped is slow.
   batch.upcoming_ids = batch.upcoming_values = {reinterpret_cast<const std::byte*>(this), 0};
   if (first + n > length_) return batch;
@@ -49,19 +53,47 @@ CellBatch Feeder::batch_before(int64_t first, int64_t n) {
   return batch;
 }
 
+int64_t Feeder::defer_from(int64_t n, Tile& tile) {
+  const auto dropped = static_cast<uint32_t>(table_.limit());
+  uint16_t* const to_defer = to_defer_.data();
+  std::array<uint32_t, kKeyTile> keys;
+  int64_t count = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < n; ++i) {
+    const uint32_t key = tile.keys[i];
+    const uint16_t left = to_defer[key];
+    const uint32_t defers = static_cast<uint16_t>(left - 1) < kBlock ? 1 : 0;
+    to_defer[key] = static_cast<uint16_t>(left - defers);
+    keys[count] = key;
+    tile.words[count] = static_cast<uint32_t>(tile_position_ + i);
+    tile.keys[i] = key ^ ((key ^ dropped) & -defers);
+    count += defers;
+  }
+  deferred_.keys.insert(deferred_.keys.end(), keys.begin(), keys.begin() + count);
+  deferred_.rows.insert(deferred_.rows.end(), tile.words.begin(), tile.words.begin() + count);
+  return count;
+}
+
 void Feeder::feed(int64_t begin, int64_t end) {
   Tile tile;
   const int64_t step = terms_.most_read();
+  bool defers_many = !to_defer_.empty() && table_.takes_dropped_values();
   for (int64_t first = begin; first < end; first += step) {
     const int64_t n = std::min(step, end - first);
     tile_position_ = first;
     reader_.read(first, n, tile.keys.data());
+    if (defers_many) defers_many = defer_from(n, tile) * kValuesPerRareDeferral > n;
     std::fill_n(&tile.keys[n], kCellsAhead, tile.keys[0]);
     CellBatch batch = batch_before(first + n, n);
     batch.keys = tile.keys.data();
-    batch.values = terms_.read(first, n, tile.keys.data(), tile.values);
     batch.count = n;
-    kernel_.run(batch);
+    if (run_moments_ != nullptr) {
+      batch.values = values_.at(0, first);
+      run_moments_(batch);
+    } else {
+      batch.values = terms_.read(first, n, tile.keys.data(), tile.values);
+      kernel_.run(batch);
+    }
   }
 }
 
@@ -134,7 +166,16 @@ void Feeder::run_copied(CellBatch batch, Tile& tile, Pick pick) {
   }
 }
 
-void Feeder::run_positions(int64_t first, const CellBatch& batch, Tile& tile) {
+void Feeder::run_positions(int64_t first, CellBatch batch, Tile& tile) {
+  if (run_moments_ != nullptr) {
+    tile.end_at(batch.count);
+    batch.keys = tile.keys.data();
+    batch.values = tile.values.values.data();
+    gather_scalars(
+        starting_at(values_, 0, first), [&](int64_t i) { return int64_t{tile.words[i]}; },
+        batch.count, tile.values.values.data());
+    return run_moments_(batch);
+  }
   if (takes_plain_values(fold_)) {
     return run_rows(starting_at(values_, 0, first), length_ - first, batch, tile);
   }
@@ -158,7 +199,9 @@ void Feeder::run_rows(const Rows& source, int64_t length, CellBatch batch, Tile&
   });
 }
 
-void Feeder::defer_open_blocks(const uint32_t* before) {
+void Feeder::defer_open_blocks(const uint32_t* before, int64_t expected) {
+  deferred_.keys.reserve(expected);
+  deferred_.rows.reserve(expected);
   to_defer_.assign(table_.limit() + 1, kOpened);
   for (int64_t key = 0; key < table_.limit(); ++key) {
     to_defer_[key] = static_cast<uint16_t>(before[key] == 0 ? kBlock : -before[key] % kBlock);

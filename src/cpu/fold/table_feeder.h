@@ -28,7 +28,8 @@ class alignas(128) Feeder final : public FullCellHandler {
 
   /// For a share of the input that has `before[key]` values ahead of it. Values of a key's first
   /// block, or of one that an earlier share began, are deferred. The rest start in step.
-  void defer_open_blocks(const uint32_t* before);
+  /// About `expected` will be.
+  void defer_open_blocks(const uint32_t* before, int64_t expected);
   const RowList& deferred() const { return deferred_; }
 
   /// Continues this table's keys in `range` with a later share, which deferred its open blocks.
@@ -47,10 +48,13 @@ class alignas(128) Feeder final : public FullCellHandler {
   /// A batch that fetches the n positions from `first` on, if there are that many.
   CellBatch batch_before(int64_t first, int64_t n);
 
+  /// Defers those of the tile's n keys that are due, drops them from it, and returns their number.
+  int64_t defer_from(int64_t n, Tile& tile);
+
   // These run a batch whose keys are in the tile, with ascending numbers as their words.
 
   /// The numbers are positions, counted from `first`.
-  void run_positions(int64_t first, const CellBatch& batch, Tile& tile);
+  void run_positions(int64_t first, CellBatch batch, Tile& tile);
   /// The numbers are rows of `source`, below `length`.
   void run_rows(const Rows& source, int64_t length, CellBatch batch, Tile& tile);
   template <class Pick>
@@ -59,6 +63,7 @@ class alignas(128) Feeder final : public FullCellHandler {
   const Fold& fold_;
   const Ids& ids_;
   const CellKernel& kernel_;
+  CellKernel::Run run_moments_;
   CellTable& table_;
   KeyReader<uint32_t> reader_;
   TermReader terms_;

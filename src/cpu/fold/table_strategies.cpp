@@ -59,27 +59,41 @@ int64_t first_position_from(const KeyReader<uint32_t>& reader, int64_t n, int64_
   return low;
 }
 
-/// How often each key occurs before each worker's share.
-Scratch<uint32_t> count_before_shares(const Ids& ids, int workers) {
+/// The first share defers nothing, so it is longer: by about the values that another defers.
+int64_t share_begin(const Ids& ids, int workers, int worker) {
   const int64_t n = ids.values.size();
+  const int64_t head_start =
+      ids.rule.limit * kBlock < n / workers ? ids.rule.limit * kBlock / 2 : 0;
+  return worker == 0 ? 0 : head_start + part_begin(n - head_start, workers, worker);
+}
+
+/// How often each key occurs before each worker's share.
+Tensor count_before_shares(const Ids& ids, int workers) {
   const int64_t limit = ids.rule.limit;
-  Scratch<uint32_t> before(workers * limit, true);
+  Tensor* const kept = workers > 1 ? ids.counted.get() : nullptr;  // Lone workers run side by side.
+  if (kept != nullptr && kept->shape() == Shape{workers, limit}) return *kept;
+  Tensor counts = allocate({workers, limit}, DType::UInt32);
+  auto* const before = counts.data_as<uint32_t>();
+  std::fill_n(before, limit, 0);
   // The last share need not be counted. With two workers that halves the pass, and both take part.
   parallel(workers - 1, [&](int worker) {
-    const int64_t begin = part_begin(n, workers, worker);
+    const int64_t begin = share_begin(ids, workers, worker);
     Ids share = ids;
-    share.values = narrow(ids.values, 0, begin, part_begin(n, workers, worker + 1) - begin);
+    share.values = narrow(ids.values, 0, begin, share_begin(ids, workers, worker + 1) - begin);
     share.rule.drop_below = share.rule.drop_above = true;
     count(share,
           Tensor::borrow(static_cast<void*>(&before[(worker + 1) * limit]), {limit}, DType::Int32));
   });
   for (int64_t i = limit; i < workers * limit; ++i) before[i] += before[i - limit];
-  return before;
+  if (kept != nullptr) *kept = counts;
+  return counts;
 }
 
 /// Expects each share to be like the one before it.
-int64_t expected_deferred(const uint32_t* before, int64_t limit, int workers, int64_t n) {
-  int64_t undeferred = n / workers;
+int64_t expected_deferred(const Ids& ids, const uint32_t* before, int workers) {
+  const int64_t n = ids.values.size();
+  const int64_t limit = ids.rule.limit;
+  int64_t undeferred = n - share_begin(ids, workers, workers - 1);
   for (int64_t i = limit; i < workers * limit; ++i) {
     const int64_t left_in_block = -before[i] % kBlock;
     undeferred += std::max<int64_t>(before[i] - before[i - limit] - left_in_block, 0);
@@ -181,8 +195,10 @@ bool try_shares(const TableFold& job, int64_t most_deferred) {
   const int64_t n = job.ids.values.size();
   const int64_t limit = job.ids.rule.limit;
   const int workers = job.workers;
-  const Scratch<uint32_t> before = count_before_shares(job.ids, workers);
-  if (expected_deferred(before.data(), limit, workers, n) > most_deferred) return false;
+  const Tensor counts = count_before_shares(job.ids, workers);
+  const auto* const before = counts.data_as<uint32_t>();
+  const int64_t expected = expected_deferred(job.ids, before, workers);
+  if (expected > most_deferred) return false;
 
   std::deque<CellTable> tables;
   std::deque<Feeder> feeders;
@@ -191,9 +207,11 @@ bool try_shares(const TableFold& job, int64_t most_deferred) {
   while (std::ssize(tables) < workers) tables.emplace_back(job, n / kBlock);
   for (CellTable& each : tables) feeders.emplace_back(job, each);
   table.reset_all();
-  parallel_ranges(workers, n, [&](int worker, int64_t begin, int64_t end) {
-    if (worker > 0) feeders[worker].defer_open_blocks(&before[worker * limit]);
-    feeders[worker].feed(begin, end);
+  parallel(workers, [&](int worker) {
+    if (worker > 0)
+      feeders[worker].defer_open_blocks(&before[worker * limit], expected / (workers - 1));
+    feeders[worker].feed(share_begin(job.ids, workers, worker),
+                         share_begin(job.ids, workers, worker + 1));
   });
 
   int64_t deferred = 0;

@@ -108,6 +108,11 @@ template <class Position>
 const std::byte* TermReader::gather(const Rows& source, DType dtype, Position position, int64_t n,
                                     const uint32_t* keys, std::byte* to, TermTile& tile) const {
   const int64_t stride = source.row_stride;
+  if (width_ == 1 && source.dtype == dtype && stride == source.item_bytes &&
+      !fold_.rows.has_storage()) {
+    gather_scalars(source, position, n, to);
+    return to;
+  }
   if (fold_.rows.has_storage()) {
     for_each_row(position, n, keys,
                  [&tile, stride](int64_t i, int64_t row) { tile.offsets[i] = row * stride; });
@@ -165,12 +170,8 @@ const void* TermReader::centers(int64_t n, const uint32_t* keys, TermTile& tile)
     pack_rows(center, center.data, tile.offsets.data(), n, width_, to);
     return to;
   }
-  visit_width(center.item_bytes, [=]<int64_t kBytes>() {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < n; ++i) {
-      memcpy(to + i * kBytes, center.data + std::min(keys[i], last) * kBytes, kBytes);
-    }
-  });
+  gather_scalars(
+      center, [=](int64_t i) { return int64_t{std::min(keys[i], last)}; }, n, to);
   return to;
 }
 

@@ -38,6 +38,15 @@ struct Rows {
 void pack_rows(const Rows& source, const std::byte* base, const int64_t* offsets, int64_t n,
                int64_t width, std::byte* tile);
 
+/// Packs elements index(i), for i below n, of a vector whose elements lie side by side.
+template <class Index>
+void gather_scalars(const Rows& vector, Index index, int64_t n, std::byte* __restrict to) {
+  visit_width(vector.item_bytes, [=, from = vector.data]<int64_t kBytes>() {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < n; ++i) memcpy(to + i * kBytes, from + index(i) * kBytes, kBytes);
+  });
+}
+
 /// Converts n rows of `width` elements, from and to the first row of each side.
 void convert_rows(Converter run, const Rows& from, const Rows& to, int64_t n, int64_t width);
 

@@ -99,8 +99,8 @@ def test_unrolled_loads_take_few_moves(kernels, operation, loads):
 
 
 def test_float16_is_widened_by_the_hardware(kernels):
-    half = main_loop(instructions(kernels, f"FoldKernel<{SUM}, Float16, 8>"), 8)
-    single = main_loop(instructions(kernels, f"FoldKernel<{SUM}, float, 4>"), 8)
+    half = main_loop(instructions(kernels, f"FoldKernel<{SUM}, Float16, 8, void>"), 8)
+    single = main_loop(instructions(kernels, f"FoldKernel<{SUM}, float, 4, void>"), 8)
     assert count(half, "HADD2.F32") >= 64
     assert len(half) <= 2 * len(single)
 

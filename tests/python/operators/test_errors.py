@@ -40,7 +40,7 @@ ERRORS = [
     (ValueError, 'reduce is "median"; the reductions are', reduce(X, IDS, 2, "median")),
     (ValueError, 'reduce is "none"; use one of "sum"', reduce(X, IDS, 2, "none")),
     (ValueError, 'invalid is "clip"', reduce(X, IDS, invalid="clip")),
-    (ValueError, "only a sum or a mean", reduce(X, IDS, 2, "max", weights=IDS)),
+    (ValueError, "only a sum, a mean or an average", reduce(X, IDS, 2, "max", weights=IDS)),
     (ValueError, r"weights has the shape \(3, 3\)", reduce(X, IDS, weights=np.eye(3))),
     (ValueError, r"rows has the shape \(2,\)", reduce(X, IDS, rows=[0, 0])),
     (ValueError, "fill is 300, which uint8 cannot", reduce(np.uint8([1]), [0], fill=300)),

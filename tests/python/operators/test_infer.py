@@ -124,7 +124,7 @@ class Calls:
         call = {"x": x, "ids": self.indices(covered, 3), "num_segments": self.pick(None, 3, 5)}
         return {**call, "axis": self.axis(len(outer), x.ndim)}
 
-    segment_var = segment_softmax
+    segment_var = segment_std = segment_softmax
 
     def segment_reduce(self):
         call = self.segment_softmax()

@@ -79,6 +79,7 @@ def compare(rank, cuts, x, ids, count, reduce="sum", weights=None, replicate=Fal
     size, mine = len(cuts) - 1, slice(cuts[rank], cuts[rank + 1])
     case = (cuts, x.dtype, x.shape, reduce, options)
     inputs = [x] if weights is None else [x, weights]
+    own = {**options, "where": options["where"][mine]} if "where" in options else options
     parts = [each[mine].detach().requires_grad_(each.requires_grad) for each in inputs]
     expected = kf.segment_reduce(x, ids, count, reduce, weights=weights, **options)
     result = kf.distributed.segment_reduce(
@@ -88,7 +89,7 @@ def compare(rank, cuts, x, ids, count, reduce="sum", weights=None, replicate=Fal
         reduce,
         weights=parts[1] if parts[1:] else None,
         replicate=replicate,
-        **options,
+        **own,
     )
     pick = (lambda whole: whole) if replicate else (lambda whole: own_part(whole, rank, size))
     assert result.placements == (dtensor.Replicate() if replicate else dtensor.Shard(0),)
@@ -145,6 +146,32 @@ def test_every_type(rank, size):
     compare(rank, cuts, values_for("sum", (1500,), torch.int8), ids.byte(), 8, dtype="int64")
     just_past_a_tie = torch.full([1], 1 + 2**-11 + 2**-40, dtype=torch.float64)
     compare(rank, [0] * size + [1], just_past_a_tie, ids[:1], 8, dtype="float16")
+
+
+@on_every_rank
+def test_gaps_and_the_reductions_for_tables(rank, size):
+    ids, cuts = skewed_ids(1500, 7), cuts_of(1500, size)[0]
+    where = torch.rand(1500, 2, 1) < 0.8
+    where[ids == 5, 0] = where[: cuts[1] // 2, 1] = False
+    weights = values_for("sum", (1500, 1, 3))
+    for reduce in [*REDUCTIONS, "count", "first", "last", "any", "all", "average"]:
+        x = values_for(reduce, (1500, 2, 3)).detach()
+        x = x.masked_fill(torch.rand(x.shape) < 0.2, torch.nan).requires_grad_()
+        compare(rank, cuts, x, ids, 8, reduce, skipna=True, where=where)
+        compare(
+            rank, cuts, values_for(reduce, (1500, 2, 3), torch.int8), ids, 8, reduce, where=where
+        )
+        if reduce in ("sum", "mean", "average"):
+            compare(rank, cuts, x, ids, 8, reduce, weights, skipna=True, fill=2)
+            compare(rank, cuts, values_for(reduce, (1500, 2, 3)), ids, 8, reduce, weights)
+        if reduce not in REDUCTIONS:
+            compare(rank, cuts, values_for(reduce, (1500,), torch.bfloat16), ids, 8, reduce)
+    x, rows = values_for("sum", (23, 2)), skewed_ids(1500, 23)
+    for reduce in ("mean", "last"):
+        _, expected, _, result, _ = with_rows(
+            rank, size, x, ids, rows, reduce, where=torch.tensor([True, False])
+        )
+        assert_same_bits(result, own_part(expected, rank, size), reduce)
 
 
 @on_every_rank
@@ -225,10 +252,12 @@ def test_higher_derivatives(rank, size):
     ids[3] = -1
     cases = [(each, False) for each in REDUCTIONS if "arg" not in each]
     for (reduce, is_weighted), replicate in itertools.product(
-        [*cases, ("sum", True), ("mean", True)], [False, True]
+        [*cases, ("sum", True), ("mean", True), ("average", True)], [False, True]
     ):
         x = values_for(reduce, (13, 2), torch.float64)
-        weights = values_for("sum", (40,), torch.float64) if is_weighted else None
+        # Weights that nearly cancel would leave an average's third derivative to rounding.
+        spread = "prod" if reduce == "average" else "sum"
+        weights = values_for(spread, (40,), torch.float64) if is_weighted else None
         own_scales = scales if replicate else own_part(scales, rank, size)
         for source in (rows, None):
             whole = x if source is not None else x[rows].detach().requires_grad_()
@@ -250,7 +279,7 @@ def test_higher_derivatives(rank, size):
             got = three_derivatives(result, parts, own_scales)
             for own, wanted in zip(got, three_derivatives(expected, wholes, scales), strict=True):
                 for part, each, span in zip(own, wanted, spans, strict=False):
-                    torch.testing.assert_close(part, each[span], msg=f"{reduce} {replicate}")
+                    torch.testing.assert_close(part, each[span], msg=f"{reduce} {replicate} {{}}".format)
 
 
 @on_every_rank

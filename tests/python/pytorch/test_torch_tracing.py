@@ -43,6 +43,12 @@ def counts(x, ids, rows):
     return kf.bincount(ids, kf.gather_nd(x, rows[:, None])[:, 0, 0], 2)
 
 
+def tables(x, ids, rows):
+    edges = kf.gather_nd(x, rows[:, None])
+    running = kf.cumulative(edges, "sum", by=ids, skipna=True)
+    return kf.segment_std(running, ids, len(x), where=edges > -1)
+
+
 def arguments(nodes=5, edges=11):
     ids = torch.cat([integers(0, nodes, edges - nodes), torch.arange(nodes)])
     return normal(nodes, 2, 3), ids, integers(0, nodes, edges, seed=1)
@@ -74,7 +80,7 @@ class FirstCalls(TorchDispatchMode):
 def test_opcheck():
     x, ids, rows = arguments()
     with FirstCalls() as seen:
-        for model in (attention, nonlinear, scatters, scans, counts):
+        for model in (attention, nonlinear, scatters, scans, counts, tables):
             model(x, ids, rows).sum().backward()
         assert kf.Plan.from_offsets(torch.tensor([0, 2, 3])).counts.tolist() == [2, 1]
         kf.Plan(ids, len(x), rows=rows)
