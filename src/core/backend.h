@@ -167,6 +167,11 @@ class Backend {
   virtual void softmax(const Softmax& softmax, Keys keys) const = 0;
   virtual void dot(const Dot& dot) const = 0;
   virtual void prefix(const Prefix& prefix) const = 0;
+  /// Scans each key's positions into a new, contiguous `out`, with 0 for a dropped one, if that
+  /// beats sorting them into runs. Otherwise it returns false.
+  virtual bool prefix_by_key(const Prefix& /*prefix*/, Keys /*keys*/, int64_t /*limit*/) const {
+    return false;
+  }
   virtual void scan(const Scan& scan) const = 0;
 
   /// Keys below `limit`, for a kernel that reads them only as Ids.

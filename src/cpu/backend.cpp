@@ -47,6 +47,9 @@ class CpuBackend final : public Backend {
   }
   void dot(const Dot& dot) const override { cpu::dot(dot); }
   void prefix(const Prefix& prefix) const override { cpu::prefix(prefix); }
+  bool prefix_by_key(const Prefix& prefix, Keys keys, int64_t limit) const override {
+    return cpu::prefix_by_key(prefix, keys, limit);
+  }
   void scan(const Scan& scan) const override { cpu::scan(scan); }
 };
 

@@ -23,6 +23,7 @@ void gather(const Tensor& data, Keys keys, const Tensor& out);
 void softmax(const Softmax& softmax, const Ids& ids);
 void dot(const Dot& dot);
 void prefix(const Prefix& prefix);
+bool prefix_by_key(const Prefix& prefix, Keys keys, int64_t limit);
 void scan(const Scan& scan);
 
 }  // namespace keyfold::cpu

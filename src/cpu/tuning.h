@@ -18,6 +18,10 @@ inline constexpr int64_t kAssignmentsPerWorker = 64 << 10;
 inline constexpr int64_t kCopiedBytesPerWorker = 256 << 10;
 inline constexpr int64_t kProductsPerWorker = 32 << 10;
 inline constexpr int64_t kPrefixElementsPerWorker = 32 << 10;
+/// A scan by key runs on one thread with a table, which is then about the size of its values.
+inline constexpr int64_t kPositionsPerNest = 4;
+/// Sorting into runs takes about this many times the processor time of that one pass.
+inline constexpr int kMostWorkersThatOnePassBeats = 6;
 inline constexpr int64_t kScanElementsPerWorker = 128 << 10;
 
 /// A region with so many of OpenMP's threads for each worker lets them sleep; see crew.h.

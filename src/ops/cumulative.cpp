@@ -137,18 +137,20 @@ void move_last_values(const Backend& backend, const Tensor& x, CumulativeOptions
   }
 }
 
+bool only_moves(Reduce reduce, const Tensor& x, const CumulativeOptions& options) {
+  return rule_of(reduce).running == Running::Latest && !(options.skipna && is_inexact(x.dtype()));
+}
+
 void scan_runs(const Backend& backend, const Tensor& x, Reduce reduce,
                const CumulativeOptions& options, const Tensor& out) {
-  if (rule_of(reduce).running == Running::Latest && !(options.skipna && is_inexact(x.dtype()))) {
-    return move_last_values(backend, x, options, out);
-  }
+  if (only_moves(reduce, x, options)) return move_last_values(backend, x, options, out);
   const Prefix prefix = lower(x, reduce, options, out);
   if (options.initial) check_narrowed_initial(backend, prefix, *options.initial);
   if (options.decay) check_narrowed_decay(backend, prefix, *options.decay);
   backend.prefix(prefix);
 }
 
-/// Sorts the positions by key, which makes each key a run, and puts the results back.
+/// Unless the back end needs no sort, sorts the positions by key, which makes each key a run.
 Tensor scan_by_key(const Call& call, const Tensor& x, Reduce reduce, const SegmentIds& by,
                    const CumulativeOptions& options, const Spec& result) {
   const Backend& backend = call.backend();
@@ -157,6 +159,11 @@ Tensor scan_by_key(const Call& call, const Tensor& x, Reduce reduce, const Segme
   SegmentKeys keys(call, by, std::nullopt, {}, "by");
   const Output output(backend, result, options.out, split, {});
   if (x.size() == 0) return output.finish();
+  if (!options.out && !options.reverse && !only_moves(reduce, x, options)) {
+    const Prefix prefix = lower(x, reduce, options, output.target().reshape(x.shape()));
+    if (backend.prefix_by_key(prefix, keys.by_position(), keys.num_segments()))
+      return output.finish();
+  }
   const Groups& groups = keys.groups();
   Tensor order = groups.order.has_storage() ? groups.order : count_up(groups.size, x.device());
 

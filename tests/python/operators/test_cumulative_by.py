@@ -51,6 +51,24 @@ def test_each_key_is_an_array_of_its_own(ops, dtype):
             assert_same(ops.cumulative(x, reduce, by=by, **way), key_by_key(x, by, reduce, **way))
 
 
+@pytest.mark.parametrize("threads", [1, 16], ids=["one pass", "sorted"])
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64", "complex64"])
+def test_a_vector_with_keys_of_every_depth(threads, dtype):
+    kf.set_num_threads(threads)
+    rng = np.random.default_rng(1)
+    by = rng.geometric(0.6, 260_000) - 1
+    x, decay = with_gaps(rng, (2 * len(by),), dtype)[::-2], random_values(rng, by.shape, dtype)
+    plan = kf.Plan(by, 9, invalid="drop")
+    for skipna in (False, True):
+        for reduce in [*reductions_for(dtype), "last"]:
+            wanted = key_by_key(x, by, reduce, skipna=skipna)
+            assert_same(kf.cumulative(x, reduce, by=by, skipna=skipna), wanted)
+        for each in (decay, decay[:1]):
+            wanted = key_by_key(x, by, "sum", decay=each, skipna=skipna)
+            wanted[by >= 9] = 0
+            assert_same(kf.cumsum(x, by=plan, decay=each, skipna=skipna), wanted)
+
+
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize("decay", [(), (7,), (6, 1), (5, 1, 7), (5, 6, 7)], ids=str)
 def test_any_axis_decay_and_start(ops, axis, decay):
