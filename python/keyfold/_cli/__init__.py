@@ -11,10 +11,11 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import bench, info, onnx, show
+from . import bench, check, info, onnx, show
 
 _COMMANDS = {
     "bench": (bench, "time keyfold beside the other libraries that are installed"),
+    "check": (check, "verify that this machine gives the recorded bits"),
     "info": (info, "describe this build and what it found on this machine"),
     "onnx": (onnx, "show which nodes of an ONNX model keyfold runs, and save the rewritten model"),
     "show": (show, "list or print the tensors of a .npy, .npz, .safetensors or ONNX file"),

@@ -2,16 +2,25 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
+from .. import _core
 from .._runtime import info
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print keyfold.info() as JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print keyfold.info() as JSON")
+    form.add_argument(
+        "--cmake-dir", action="store_true", help="print the folder of the CMake package"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.cmake_dir:
+        print(Path(_core.__file__).with_name("cmake"))
+        return 0
     facts = info()
     if args.json:
         print(json.dumps(facts, indent=2))

@@ -7,6 +7,7 @@ import pytest
 
 import digests
 import keyfold as kf
+from keyfold._check.inputs import skewed_ids, uniform_ids
 from reference import COMPLEXES, FLOATS, assert_same
 
 jax = pytest.importorskip("jax")
@@ -81,7 +82,7 @@ class Jitted:
 @pytest.mark.parametrize("threads", [1, 2])
 def test_results_that_xlas_threads_share(threads):
     kf.set_num_threads(threads)
-    x, ids = digests.values((1 << 20,), np.dtype("float32"), 10), digests.skewed_ids(1 << 20, 5000)
+    x, ids = digests.values((1 << 20,), np.dtype("float32"), 10), skewed_ids(1 << 20, 5000)
     assert_same(Jitted().segment_softmax(x, ids), kf.segment_softmax(x, ids))
     assert_same(Jitted().cumsum(x, decay=0.75), kf.cumsum(x, decay=0.75))
 
@@ -96,7 +97,7 @@ def test_every_kind_of_fill(fill):
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "float16"])
 def test_operators_without_a_gradient(dtype):
-    x, ids = digests.values((40,), np.dtype(dtype), 1), digests.uniform_ids(40, 5).astype("int8")
+    x, ids = digests.values((40,), np.dtype(dtype), 1), uniform_ids(40, 5).astype("int8")
 
     def run(x, ids):
         extremes = kf.unsorted_segment_min(x, ids - 1, 6), kf.unsorted_segment_max(x, ids, 6)

@@ -6,6 +6,7 @@ import pytest
 import digests
 import keyfold as kf
 from frameworks import DRIVERS, EAGER, assert_like_pytorch
+from keyfold._check.inputs import skewed_ids
 from reference import FLOATS
 
 NODES, EDGES, HEADS, DEPTH = 50, 3000, 2, 37
@@ -27,7 +28,7 @@ def planned_layer(x, logits, targets, sources):
 def test_attention_has_pytorchs_bits(name, dtype, function):
     pytest.importorskip("torch")
     pytest.importorskip(name)
-    targets, sources = digests.skewed_ids(EDGES, NODES), digests.skewed_ids(EDGES, NODES)[::-1]
+    targets, sources = skewed_ids(EDGES, NODES), skewed_ids(EDGES, NODES)[::-1]
     assert np.bincount(targets).max() > 256  # More than one block.
     x = digests.values((NODES, HEADS, DEPTH), dtype, 1)
     logits = (digests.values((EDGES, HEADS), dtype, 2) * 5).astype(dtype)

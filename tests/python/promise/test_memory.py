@@ -67,6 +67,16 @@ def test_scratch_stays_within_its_bound(width, segments):
     assert_within(bounds, setup)
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((3000, 9000), 0), ((9000, 3000), 1)])
+def test_gaps_take_nothing_of_the_size_of_x(shape, axis):
+    setup = f"x = np.ones({shape}, 'f'); x[::3] = np.nan; kept = x > 0; ids = np.arange(3000) % 12"
+    reductions = ("sum", "mean", "max", "count", "last", "any")
+    calls = [*(f"segment_reduce(x, ids, 12, {each!r}" for each in reductions), "segment_std(x, ids"]
+    ways = ("skipna=True", "where=kept")
+    results = 6 * 4 * 12 * 9000
+    assert_within({f"kf.{c}, axis={axis}, {way})": results for c in calls for way in ways}, setup)
+
+
 @pytest.mark.parametrize(("outlier", "bytes_per_id"), [(2**30, 16), (2**40, 24), (2**62, 24)])
 def test_one_outlying_key_takes_no_more(outlier, bytes_per_id):
     n = 6_000_000

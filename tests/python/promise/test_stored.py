@@ -64,3 +64,11 @@ def test_a_fused_body_and_an_error():
     (total,), _ = kf.scan(stored["fused"], [np.float32(0)], [np.float32([1, 2, 4])])
     assert (total, repr(stored["fused"])) == (7, repr(kf.fuse(np.add)))
     assert isinstance(stored["error"], IndexError) and isinstance(stored["error"], ValueError)
+
+
+def test_a_plan_with_keys():
+    plan = pickle.loads((DATA / "keyed_plan_version_2.pickle").read_bytes())
+    numbers, names, days = plan.keys
+    assert (numbers.tolist(), names.tolist()) == ([-7, 2**62], ["b", "a"])
+    assert days.astype(str).tolist() == ["1960-03-04", "2020-01-02"]
+    assert kf.segment_reduce([1, 2, 4, 8], plan).tolist() == [2, 5]

@@ -1,156 +1,19 @@
-"""The inputs behind data/digests.txt, which all back ends and all later releases must reproduce.
+"""The derivatives behind data/digests.txt. The results' own cases ship with `keyfold check`.
 
 Lines of that file are only ever added. Run this one to print them.
 """
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
 
 import keyfold as kf
-from reference import COMPLEXES, DTYPES, FLOATS, INTEGERS, canonical_bits
+from keyfold._check.cases import SEGMENTS, WIDTH, N, large_results, small_results
+from keyfold._check.digests import digest
+from keyfold._check.inputs import scrambled, values, with_gaps
+from reference import COMPLEXES, DTYPES, FLOATS
 
-N, WIDTH, SEGMENTS = 1500, 5, 12
 TANGENT_TYPES = [np.dtype(name) for name in ("float16", "float32", "complex64")]
-
-
-def scrambled(count, salt):
-    """Integers below 2^24 from exact arithmetic alone: NumPy's generators may change."""
-    state = (np.arange(count, dtype=np.uint64) + np.uint64(salt << 20)) * np.uint64(2**61 - 1)
-    for _ in range(2):
-        state = (state ^ state >> np.uint64(29)) * np.uint64(6364136223846793005)
-    return (state >> np.uint64(40)).astype(np.int64)
-
-
-def values(shape, dtype, salt):
-    numbers = scrambled(int(np.prod(shape)), salt).reshape(shape)
-    if dtype.kind in "biu":
-        return (numbers % 50 > 0) if dtype.kind == "b" else (numbers - 2**23 | 1).astype(dtype)
-    near_one = ((numbers - 2**23) / 2**26 + 1) * (numbers % 2 * 2 - 1)
-    if dtype.kind == "c":
-        return (near_one + (numbers % 1001 - 500) / 4001 * 1j).astype(dtype)
-    return (
-        near_one.astype(np.float32).astype(dtype) if dtype.itemsize == 2 else near_one.astype(dtype)
-    )
-
-
-def with_gaps(x):
-    """NaN in place of every fifth value or so, if the type has one."""
-    if x.dtype.kind in "biu":
-        return x
-    return np.where(scrambled(x.size, 15).reshape(x.shape) % 5 == 0, np.nan, x).astype(x.dtype)
-
-
-def gated(h, x):
-    h = np.tanh(h * x) + np.exp(-np.abs(x)) * np.log(x * x + 1)
-    return h, h
-
-
-def small_results(ops, dtype):
-    """Every operator on one type, at a size that one worker takes."""
-    x, data = values((N, WIDTH), dtype, 1), values((SEGMENTS, WIDTH), dtype, 2)
-    weights = values((N,), dtype, 3)
-    ids = (scrambled(N, 4) % 1000) ** 4 * (SEGMENTS - 1) // 1000**4
-    rows, grid = scrambled(N, 5) % N, scrambled(N * WIDTH, 6).reshape(N, WIDTH) % 4 - 2
-    ordered = [] if dtype.kind == "c" else ["min", "max"]
-    for reduce in [
-        "sum",
-        "prod",
-        "mean",
-        *ordered,
-        *(["argmin", "argmax", "logsumexp"] * bool(ordered)),
-    ]:
-        yield f"segment_reduce-{reduce}", ops.segment_reduce(x, ids, SEGMENTS, reduce)
-    yield "segment_reduce-weighted", ops.segment_reduce(x, ids, rows=rows, weights=weights)
-    for reduce in ["sum", "prod", *ordered]:
-        unsorted = getattr(ops, f"unsorted_segment_{reduce}")
-        yield f"unsorted_segment_{reduce}", unsorted(x, ids - 1, SEGMENTS)
-    for reduce in ["none", "sum", "prod", *ordered]:
-        yield f"scatter_nd-{reduce}", ops.scatter_nd(data, ids[:, None], x, reduce)
-        yield f"scatter_elements-{reduce}", ops.scatter_elements(data, grid, x, reduce)
-    yield "gather_nd", ops.gather_nd(data, grid[:, :2])
-    yield "gather_elements", ops.gather_elements(data, grid)
-    for reduce in ["sum", "prod", *ordered, *(["logsumexp"] * bool(ordered))]:
-        yield f"cumulative-{reduce}", ops.cumulative(x, reduce)
-    yield "cumsum-runs", ops.cumsum(x, exclusive=True, reverse=True, segments=np.arange(N) // 700)
-    if ordered:
-        yield "segment_softmax", ops.segment_softmax(x, ids)
-        yield "segment_var", ops.segment_var(x, ids, correction=1)
-        yield "bincount-weighted", ops.bincount(ids, weights)
-    if dtype in INTEGERS:
-        yield "bincount", ops.bincount(ids.astype(dtype))
-        yield "int_bincount", ops.int_bincount(grid.astype(dtype), -1, 3)
-    if dtype in FLOATS:
-        yield "cumsum-decay", ops.cumsum(x, decay=weights[:, None])
-        yield "scan-fused", ops.scan(kf.fuse(gated), (data[0],), (x[:300],))[1][0]
-    cube = values((SEGMENTS, 2, 37), dtype, 7)
-    yield "sampled_dot", ops.sampled_dot(cube, cube[::-1], ids, rows % SEGMENTS)
-    by_depth = values((N, 1, 37), dtype, 8)
-    yield "weights-broadcast", ops.segment_reduce(cube, ids, rows=rows % 7, weights=by_depth)
-    for reduce in ["sum", "prod", *ordered, *(["logsumexp"] * bool(ordered))]:
-        yield f"initial-{reduce}", ops.cumulative(x, reduce, exclusive=True, initial=data[0])
-    yield "initial-decay", ops.cumsum(x, decay=x, segments=np.arange(N) // 700, initial=data[0])
-    gapped, kept = with_gaps(x), scrambled(N * WIDTH, 16).reshape(N, WIDTH) % 7 > 0
-    gaps = {"skipna": True, "where": kept}
-    of_reals = [*ordered, "argmin", "argmax", "logsumexp", "average"] * bool(ordered)
-    for reduce in ["sum", "prod", "mean", "count", "first", "last", "any", "all", *of_reals]:
-        yield f"gaps-{reduce}", ops.segment_reduce(gapped, ids, SEGMENTS, reduce, **gaps)
-    for reduce in ["count", "first", "last", "any", "all"]:
-        yield f"segment_reduce-{reduce}", ops.segment_reduce(x, ids, SEGMENTS, reduce)
-    if ordered:
-        yield "average", ops.segment_reduce(x, ids, SEGMENTS, "average", weights=weights)
-        yield "segment_std", ops.segment_std(x, ids, correction=1)
-        yield "gaps-var", ops.segment_var(gapped, ids, correction=1, **gaps)
-    for reduce in ["sum", "prod", "last", *ordered, *(["logsumexp"] * bool(ordered))]:
-        yield f"by-{reduce}", ops.cumulative(gapped, reduce, by=ids, skipna=True)
-    yield "by-decay", ops.cumsum(gapped, decay=x, by=ids, skipna=True)
-
-
-def uniform_ids(count, keys):
-    return scrambled(count, 7) % keys
-
-
-def skewed_ids(count, keys):
-    """Key 0 has about a quarter of the ids, and each later key fewer."""
-    return (scrambled(count, 8) % keys) >> (scrambled(count, 9) % (keys.bit_length() + 2))
-
-
-def large_results(ops):
-    """Sizes that many workers share. The hot keys have a third level of blocks."""
-    float32, n = np.dtype("float32"), 1 << 21
-    x = values((n,), float32, 10)
-    rows, short_rows = x.reshape(-1, 32), x.reshape(-1, 4)
-    many, few, skewed = uniform_ids(n, 150000), uniform_ids(n, 3), skewed_ids(n, 5000)
-    for name, ids in [("many", many), ("few", few), ("skewed", skewed), ("sorted", np.sort(many))]:
-        for reduce in ("sum", "mean", "max"):
-            yield f"scalars-{name}-{reduce}", ops.segment_reduce(x, ids, None, reduce)
-        yield f"bincount-{name}", ops.bincount(ids)
-        yield f"plan-{name}", ops.Plan(ids).order
-    yield "integers-few-sum", ops.segment_reduce(values((n,), np.dtype("int32"), 11), few)
-    yield "scalars-planned-sum", ops.segment_reduce(x, ops.Plan(many))
-    yield "short-rows-skewed-sum", ops.segment_reduce(short_rows, skewed[: len(short_rows)])
-    yield "short-rows-sorted-sum", ops.segment_reduce(short_rows, np.sort(many[: len(short_rows)]))
-    yield "rows-many-sum", ops.segment_reduce(rows, many[: len(rows)])
-    yield "rows-weighted", ops.segment_reduce(rows[:, :8], skewed, rows=many % 999, weights=x)
-    for reduce in ("prod", "argmin", "logsumexp"):
-        yield f"scalars-skewed-{reduce}", ops.segment_reduce(x, skewed, None, reduce)
-    yield "segment_softmax", ops.segment_softmax(x, skewed)
-    yield "segment_var", ops.segment_var(x, skewed)
-    data, grid = values((5000, 32), float32, 12), (many % 5000).reshape(rows.shape)
-    for reduce in ("none", "sum", "min"):
-        yield f"scatter_nd-{reduce}", ops.scatter_nd(data[:, 0], skewed[:, None], x, reduce)
-        yield f"scatter_elements-{reduce}", ops.scatter_elements(data, grid, rows, reduce)
-    yield "gather_elements", ops.gather_elements(data, grid)
-    yield "cumsum-flat", ops.cumsum(x)
-    yield "cumsum-down", ops.cumsum(short_rows)
-    yield "cumsum-decay", ops.cumsum(x, decay=np.float32(0.75))
-    gapped = with_gaps(x)
-    for reduce in ("mean", "last"):
-        yield f"gaps-{reduce}", ops.segment_reduce(gapped, skewed, None, reduce, skipna=True)
-    yield "gaps-std", ops.segment_std(gapped, many, skipna=True)
-    yield "by-sum", ops.cumsum(gapped, by=skewed, skipna=True)
-    yield "from_keys", ops.Plan.from_keys(many << 45, skewed % 3).order
 
 
 def differentiable_calls(dtype):
@@ -263,9 +126,7 @@ def gradient_results(dtype):
 
 
 def lines(group, results):
-    for name, result in results:
-        content = f"{result.dtype}{result.shape}".encode() + canonical_bits(result).tobytes()
-        yield f"{group} {name} {hashlib.sha256(content).hexdigest()[:16]}"
+    return (f"{group} {name} {digest(result)}" for name, result in results)
 
 
 def recorded(group):
