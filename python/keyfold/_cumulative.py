@@ -5,13 +5,14 @@ from typing import Any
 from ._adapters import Array
 from ._dispatch import route
 from ._plan import Plan
+from ._types import Kind, RunningReduce, Values
 
 __all__ = ["cumsum", "cumulative"]
 
 
 def cumulative(
-    x: Array,
-    reduce: str = "sum",
+    x: Values[Kind],
+    reduce: RunningReduce = "sum",
     *,
     axis: int = 0,
     exclusive: bool = False,
@@ -23,25 +24,41 @@ def cumulative(
     out: Array | None = None,
     by: Array | Plan | None = None,
     skipna: bool = False,
-) -> Array:
-    """Return the running reduction along `axis`: element `i` folds `x[:i + 1]` in blocks of 256.
+) -> Kind:
+    """Return the running reduction along `axis`: element `i` combines `x[:i + 1]`.
 
     Args:
         x: The values.
-        reduce: "sum", "prod", "min", "max" or "logsumexp".
+        reduce: "sum", "prod", "min", "max", "logsumexp" or "last".
         axis: The axis to run along.
-        exclusive: Leave `x[i]` out of element `i`. The first element is then `initial`, or else
-            0 for "sum", 1 for "prod", -inf for "logsumexp", and the largest or lowest value of the
-            type of `x` for "min" and "max".
+        exclusive: Leave `x[i]` out of element `i`. The first element is then `initial`, or the
+            result for no values.
         reverse: Run from the end of the axis.
         segments: One integer for each position along `axis`. The scan restarts where it changes.
         decay: Makes a sum the recurrence `h = decay * h + x`. A number, or an array that
             broadcasts to the shape of `x`.
-        initial: Where the fold of each run starts. A number, or an array that broadcasts to the
-            shape of `x` without `axis`.
+        initial: Where each run or key starts. A number, or an array that broadcasts to the shape
+            of `x` without `axis`.
         dtype: The result's type. A wider one widens the accumulator.
         out: Where to write the result. It may be strided or overlap an input; `out=x` works in
             place.
+        by: One id for each position along `axis`, in any order, or a Plan. Each key's positions
+            are scanned as an array of their own. It excludes `segments`.
+        skipna: A NaN changes nothing, so its result repeats the one before it.
+
+    Returns:
+        An array shaped like `x`.
+
+    Raises:
+        IndexError: An id in `by` is negative.
+        TypeError: A type or device is wrong.
+        ValueError: A shape or an option is wrong.
+
+    Examples:
+        >>> kf.cumulative([3, 1, 4, 2], "max")
+        array([3, 3, 4, 4])
+        >>> kf.cumulative([1.0, 2.0, np.nan], "last", by=[0, 1, 0], skipna=True)
+        array([1., 2., 1.])
     """
     return route(x, decay, initial, out).cumulative(
         x, reduce, axis, exclusive, reverse, segments, decay, dtype, out, initial, by, skipna
@@ -49,7 +66,7 @@ def cumulative(
 
 
 def cumsum(
-    x: Array,
+    x: Values[Kind],
     axis: int = 0,
     *,
     exclusive: bool = False,
@@ -61,8 +78,41 @@ def cumsum(
     out: Array | None = None,
     by: Array | Plan | None = None,
     skipna: bool = False,
-) -> Array:
-    """Return the running sum along `axis`. The arguments are those of `cumulative`."""
+) -> Kind:
+    """Return the running sum along `axis`. This is `cumulative` with "sum".
+
+    Args:
+        x: The values.
+        axis: The axis to run along.
+        exclusive: Leave `x[i]` out of element `i`. The first element is then `initial`, or the
+            result for no values.
+        reverse: Run from the end of the axis.
+        segments: One integer for each position along `axis`. The scan restarts where it changes.
+        decay: Makes a sum the recurrence `h = decay * h + x`. A number, or an array that
+            broadcasts to the shape of `x`.
+        initial: Where each run or key starts. A number, or an array that broadcasts to the shape
+            of `x` without `axis`.
+        dtype: The result's type. A wider one widens the accumulator.
+        out: Where to write the result. It may be strided or overlap an input; `out=x` works in
+            place.
+        by: One id for each position along `axis`, in any order, or a Plan. Each key's positions
+            are scanned as an array of their own. It excludes `segments`.
+        skipna: A NaN changes nothing, so its result repeats the one before it.
+
+    Returns:
+        An array shaped like `x`. Integers keep their type and wrap; bools give int64.
+
+    Raises:
+        IndexError: An id in `by` is negative.
+        TypeError: A type or device is wrong.
+        ValueError: A shape or an option is wrong.
+
+    Examples:
+        >>> kf.cumsum([4.0, 2.0, 1.0], decay=0.5)
+        array([4., 4., 3.])
+        >>> kf.cumsum([5, 1, 2], by=[7, 3, 7])
+        array([5, 1, 7])
+    """
     return route(x, decay, initial, out).cumsum(
         x, axis, exclusive, reverse, segments, decay, dtype, out, initial, by, skipna
     )

@@ -102,7 +102,8 @@ def _check_missing(column: Any, array: np.ndarray[Any, Any]) -> None:
     if array.dtype == object or np.isnan(array).any():
         raise Gaps(
             "has missing values, which its type cannot hold in an array; fill or drop them first",
-            "it filled, with where= telling which values are present, or as floats with skipna=True",
+            "it filled, with where= telling which values are present, "
+            "or as floats with skipna=True",
         )
 
 

@@ -7,17 +7,30 @@ import numpy as np
 from . import _core, _key_columns
 from ._adapters import PLAIN, Array, Grouping, adapter_named, adapter_of
 from ._key_columns import KeyColumn
+from ._types import Invalid
 
 
 class Plan:
-    """Ids that are checked and grouped once. A Plan stands wherever `ids` does.
+    """Ids that are checked and grouped once, for many calls. A Plan stands wherever `ids` does.
 
     It keeps its own copy of what it needs and never changes, so threads may share it. Its arrays
     are new ones, of the kind and on the device of the ids.
 
-    With `rows`, shaped like the ids, `segment_reduce` works as if it were given those rows, which
-    are checked and arranged once. An `x` that is too short for them is an IndexError. Everything
-    else uses only the ids.
+    Args:
+        ids: Integers of any shape, in any order.
+        num_segments: By default the largest id + 1.
+        rows: Shaped like the ids. `segment_reduce` then works as if it were given those rows.
+        invalid: For an id out of range or a negative row, "raise" IndexError or "drop" it.
+
+    Raises:
+        IndexError: An id or row is out of range, and `invalid` is "raise".
+        TypeError: A type or device is wrong.
+        ValueError: A shape or an option is wrong.
+
+    Examples:
+        >>> plan = kf.Plan([2, 0, 2])
+        >>> plan.counts, kf.segment_reduce([5, 1, 2], plan)
+        (array([1, 0, 2]), array([1, 0, 7]))
     """
 
     _product: Grouping | None = None  # The same Plan with its rows.
@@ -29,21 +42,55 @@ class Plan:
         num_segments: int | None = None,
         *,
         rows: Array | None = None,
-        invalid: str = "raise",
+        invalid: Invalid = "raise",
     ) -> None:
         self._grouping = adapter_of(ids).plan(ids, num_segments, invalid)
         self._add_rows(rows, invalid)
 
     @classmethod
     def from_offsets(cls, offsets: Array, *, rows: Array | None = None) -> "Plan":
-        """Make the Plan whose segment `s` holds positions `offsets[s]` to `offsets[s + 1] - 1`."""
+        """Make the Plan whose segment `s` holds positions `offsets[s]` to `offsets[s + 1] - 1`.
+
+        Args:
+            offsets: A vector of integers that starts at 0 and never decreases.
+            rows: A row for each position, as for a Plan of ids.
+
+        Returns:
+            The Plan.
+
+        Raises:
+            IndexError: A row is negative.
+            TypeError: The offsets or rows are not integers.
+            ValueError: The offsets are not as described.
+
+        Examples:
+            >>> kf.segment_reduce([5, 1, 2], kf.Plan.from_offsets([0, 2, 2, 3]))
+            array([6, 0, 2])
+        """
         plan = cls._of(adapter_of(offsets).plan_from_offsets(offsets))
         plan._add_rows(rows, "raise")
         return plan
 
     @classmethod
     def from_keys(cls, *columns: Array) -> "Plan":
-        """Make the Plan whose segments are the distinct tuples of the columns, ascending."""
+        """Make the Plan whose segments are the distinct tuples of the columns, in ascending order.
+
+        Args:
+            *columns: Vectors of one length, of any type that NumPy sorts. A position is dropped
+                if one of its keys is NaN, NaT or None.
+
+        Returns:
+            The Plan, whose `keys` tell which tuple each segment has.
+
+        Raises:
+            TypeError: A column cannot be sorted, or is being traced.
+            ValueError: The columns are not vectors of one length.
+
+        Examples:
+            >>> plan = kf.Plan.from_keys([2**62, -7, 2**62], ["a", "b", "a"])
+            >>> plan.keys[1], plan.counts
+            (array(['b', 'a'], dtype=object), array([1, 2]))
+        """
         native, keys = _key_columns.group(columns)
         adapter = adapter_of(columns[0])
         if adapter is PLAIN:
@@ -60,7 +107,7 @@ class Plan:
         plan._grouping, plan._product, plan._keys = grouping, product, keys
         return plan
 
-    def _add_rows(self, rows: Array | None, invalid: str) -> None:
+    def _add_rows(self, rows: Array | None, invalid: Invalid) -> None:
         if rows is None:
             return
         adapter = self._grouping.adapter
@@ -75,6 +122,7 @@ class Plan:
 
     @property
     def num_segments(self) -> int:
+        """The length of a result's segment axis."""
         return self._grouping.num_segments
 
     @property
@@ -105,10 +153,22 @@ class Plan:
         return self._part(self._grouping, part)
 
     def to(self, device: Any, *, non_blocking: bool = False) -> "Plan":
-        """Return this Plan on that device, with its rows. If it is there already, that is itself.
+        """Return this Plan on another device, with its rows and keys.
 
-        `device` is a name like "cpu" or "cuda:0", or a framework's object for one. The ids are
-        grouped again there, so `non_blocking`, which code that moves tensors passes, has no effect.
+        Args:
+            device: A name like "cpu" or "cuda:0", or a framework's object for a device.
+            non_blocking: Has no effect, because the ids are grouped again on that device.
+
+        Returns:
+            A new Plan, or this one if it is there already.
+
+        Raises:
+            TypeError: This build or machine lacks the device.
+
+        Examples:
+            >>> plan = kf.Plan([1, 0])
+            >>> plan.to("cpu") is plan
+            True
         """
         adapter = self._grouping.adapter
         if adapter is PLAIN:
@@ -197,12 +257,14 @@ def sampled_rows(a_rows: Array | Plan, b_rows: Array | None) -> Grouping | None:
     return product
 
 
-def strict(invalid: str) -> str:
+def strict(invalid: Invalid) -> Invalid:
     """Return the rule for a Plan's own rows, which no call may drop."""
     return "raise" if invalid == "drop" else invalid
 
 
-def take_out_rows(ids: Array | Plan, rows: Array | None, invalid: str) -> tuple[Any, Any, str]:
+def take_out_rows(
+    ids: Array | Plan, rows: Array | None, invalid: Invalid
+) -> tuple[Any, Any, Invalid]:
     """Return the `ids`, `rows` and `invalid` of the same call, with no rows inside a Plan."""
     product = product_of(ids, rows)
     if product is None:

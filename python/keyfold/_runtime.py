@@ -17,15 +17,44 @@ _core.set_nvrtc_folders(
 
 
 def set_num_threads(n: int) -> None:
-    """Set the most threads that a CPU operator uses. No result depends on it."""
+    """Set the most threads that a CPU operator uses. No result depends on it.
+
+    Args:
+        n: From 1 to 1024.
+
+    Raises:
+        ValueError: `n` is out of that range.
+
+    Examples:
+        >>> kf.set_num_threads(3)
+        >>> kf.get_num_threads()
+        3
+    """
     _core.set_num_threads(n)
 
 
 def get_num_threads() -> int:
-    """Return the thread limit: at first KEYFOLD_NUM_THREADS, else OpenMP's default."""
+    """Tell how many threads a CPU operator may use.
+
+    Returns:
+        What `set_num_threads` or KEYFOLD_NUM_THREADS has set, and otherwise OpenMP's number.
+
+    Examples:
+        >>> kf.get_num_threads() >= 1
+        True
+    """
     return int(_core.get_num_threads())
 
 
 def info() -> dict[str, Any]:
-    """Return "version", "isa", "isas", "num_threads" and "cuda" (what was built and found)."""
+    """Describe this build of keyfold, and what it found on this machine.
+
+    Returns:
+        A dict with the "version", the instruction set "isa" that is in use, all usable "isas",
+        "num_threads", and under "cuda" what was built and which GPUs were found.
+
+    Examples:
+        >>> "baseline" in kf.info()["isas"]
+        True
+    """
     return dict(_core.info())

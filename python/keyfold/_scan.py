@@ -43,6 +43,16 @@ def scan(
 
     Returns:
         The final states and the stacked outputs, as two tuples.
+
+    Raises:
+        TypeError: A value changes its type, or a fused body does what cannot be compiled.
+        ValueError: A value changes its shape, or the inputs differ in length.
+
+    Examples:
+        >>> step = lambda h, x: (h / 2 + x, h)
+        >>> (last,), (earlier,) = kf.scan(step, [np.zeros(())], [np.array([4.0, 2.0, 1.0])])
+        >>> float(last), earlier
+        (3.0, array([0., 4., 4.]))
     """
     _check_body("scan", body)
     states, inputs = as_tuple(states), as_tuple(inputs)
@@ -62,12 +72,28 @@ def traced(body: Body, states: Sequence[Array], inputs: Sequence[Array], options
 
 
 def fuse(body: Body) -> Body:
-    """Make `scan` run the whole loop natively, with no Python in a step.
+    """Make `scan` run a body's whole loop natively, with no Python in a step.
 
     Each `scan` calls `body` on stand-ins that record what is done with them: operators, indexing
     with numbers and slices, and the methods and functions of the arrays' library. Arrays that it
-    reads from outside are used as they are at that call. Anything that cannot be compiled, a random
-    draw included, raises a TypeError that names it. Called directly, the result is still `body`.
+    reads from outside are used as they are at that call.
+
+    Args:
+        body: A function for `scan`.
+
+    Returns:
+        A function to pass to `scan`. Called directly, it is still `body`.
+
+    Raises:
+        TypeError: `body` is no function. `scan` raises one too, naming the cause, for a body that
+            cannot be compiled, such as one that branches on a value or draws random numbers.
+
+    Examples:
+        >>> @kf.fuse
+        ... def leaky(h, x):
+        ...     return np.maximum(h - 1, x)
+        >>> float(kf.scan(leaky, [np.zeros(())], [np.array([5.0, 0.0, 2.0])])[0][0])
+        3.0
     """
     _check_body("fuse", body)
     return body if isinstance(body, Fused) else Fused(body)
@@ -83,10 +109,18 @@ def infer_scan(
     output_axes: int | Sequence[int] = 0,
     output_reverse: bool | Sequence[bool] = False,
 ) -> tuple[tuple[Spec, ...], tuple[Spec, ...]]:
-    """The Specs of the final states and of the outputs.
+    """The rule of `keyfold.scan`, with the same arguments and errors.
 
     A plain body is called once on NumPy zeros if the shapes of a step are known. Otherwise it is
     traced, so it must be one that `fuse` takes.
+
+    Returns:
+        The Specs of the final states and of the outputs, as two tuples.
+
+    Examples:
+        >>> state, steps = kf.Spec((8,), "float32"), kf.Spec((None, 8), "float32")
+        >>> kf.infer.scan(lambda h, x: (h + x, h), [state], [steps])[1]
+        (Spec(shape=(None, 8), dtype='float32'),)
     """
     _check_body("scan", body)
     states, inputs = as_tuple(states), as_tuple(inputs)

@@ -24,12 +24,19 @@ def dtype_named(name: str) -> Any:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Spec:
-    """The shape and type of an array, for `keyfold.infer`.
+    """The shape and type of an array, for `keyfold.infer`. It is immutable and hashable.
 
-    Attributes:
-        shape: A tuple with None for each unknown dimension (-1 is accepted), or None if the rank
-            is unknown.
-        dtype: A NumPy dtype, made from anything that `dtype=` takes. `str(dtype)` is its name.
+    Args:
+        shape: The lengths, with None or -1 for each unknown one; or None if the rank is unknown.
+        dtype: Anything that `dtype=` takes. It becomes a NumPy dtype, whose `str` is its name.
+
+    Raises:
+        TypeError: keyfold has no such type, or a length is no integer.
+        ValueError: A length is below -1, or there are more than 32.
+
+    Examples:
+        >>> kf.Spec((-1, 64), np.float32)
+        Spec(shape=(None, 64), dtype='float32')
     """
 
     shape: tuple[int | None, ...] | None

@@ -6,7 +6,20 @@ import numpy as np
 __all__ = ["Tensor"]
 
 class Tensor:
-    """A strided array that owns or borrows its memory, and speaks DLPack both ways."""
+    """A strided array that owns or borrows its memory, and speaks DLPack both ways.
+
+    Results on a GPU are Tensors when the first array is of no framework that keyfold knows.
+
+    Args:
+        data: An array, whose memory is borrowed, or a list. Without it there is no storage.
+
+    Raises:
+        TypeError: `data` is no array of a type that keyfold has.
+
+    Examples:
+        >>> kf.Tensor([1.5, 2.5]).to("float16").numpy()
+        array([1.5, 2.5], dtype=float16)
+    """
 
     def __init__(self, data: Any = None) -> None:
         """Borrow an array's memory, or copy a list. Without `data` there is no storage."""

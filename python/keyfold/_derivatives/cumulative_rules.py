@@ -105,7 +105,7 @@ _IDENTITIES = {"prod": 1, "min": math.inf, "max": -math.inf, "logsumexp": -math.
 
 
 def _without_gaps(tools: Toolkit, call: Kept, working: DType) -> tuple[Kept, Array | None]:
-    """Return a call without `skipna` or "last" that gives the same result, and where the gaps were."""
+    """Return a call without `skipna` or "last" that has the same result, and its gaps."""
     name, same = REDUCTIONS[call.reduce].name, SimpleNamespace(**vars(call))
     gaps = ~is_number(tools, call.x) if call.skipna else None
     if name == "last":

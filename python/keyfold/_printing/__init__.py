@@ -18,6 +18,17 @@ def to_string(x: Any, prefix: str = "Tensor") -> str:
         x: An array of any framework, a sparse one of SciPy, PyTorch or Paddle, one of keyfold's
             own, or a list. A DTensor must be printed by all ranks of its mesh together.
         prefix: The word before the opening bracket.
+
+    Returns:
+        The text, without a final newline.
+
+    Raises:
+        TypeError: `x` is no array of a type that keyfold has.
+
+    Examples:
+        >>> print(kf.to_string([1, 20]))
+        Tensor(shape=[2], dtype=int64, place=Place(cpu), stop_gradient=True,
+               [1 , 20])
     """
     if isinstance(x, Printable):
         return x._to_string(prefix)

@@ -27,6 +27,16 @@ def set_printoptions(
         edgeitems: How many entries a summary keeps at each end of an axis, at first 3.
         sci_mode: Whether floats are written with an exponent, at first False.
         linewidth: The column at which rows wrap, at first 80.
+
+    Raises:
+        TypeError: An option has the wrong type.
+        ValueError: An option is out of range.
+
+    Examples:
+        >>> kf.set_printoptions(precision=2)
+        >>> kf.to_string([1 / 3]).split()[-1]
+        '[0.33])'
+        >>> kf.set_printoptions(precision=8)
     """
     _core.set_printoptions((precision, threshold, edgeitems, sci_mode, linewidth))
 
@@ -39,7 +49,24 @@ def printoptions(
     sci_mode: bool | None = None,
     linewidth: int | None = None,
 ) -> Iterator[None]:
-    """Override options of `set_printoptions` in a `with` block, for this thread or task only."""
+    """Override the options of `set_printoptions` in a `with` block, for this thread or task only.
+
+    Args:
+        precision: Digits after the point, at first 8.
+        threshold: An array with more elements is summarised; at first 1000.
+        edgeitems: How many entries a summary keeps at each end of an axis, at first 3.
+        sci_mode: Whether floats are written with an exponent, at first False.
+        linewidth: The column at which rows wrap, at first 80.
+
+    Raises:
+        TypeError: An option has the wrong type.
+        ValueError: An option is out of range.
+
+    Examples:
+        >>> with kf.printoptions(precision=2):
+        ...     kf.to_string([1 / 3]).split()[-1]
+        '[0.33])'
+    """
     given = (precision, threshold, edgeitems, sci_mode, linewidth)
     checked = _core.print_style(given)
     pairs = zip(given, checked, _overrides.get(), strict=True)

@@ -6,6 +6,7 @@ from .. import _core
 from .._adapters import Array
 from .._dispatch import route
 from .._plan import Plan, take_out_rows
+from .._types import Invalid
 from .formats import COO, CSR, SelectedRows
 from .parts import as_plan, indices_like
 
@@ -22,7 +23,7 @@ def segment_reduce(
     weights: Array | None,
     fill: complex | None,
     dtype: Any,
-    invalid: str,
+    invalid: Invalid,
     out: Array | None,
     skipna: bool,
     where: Array | None,

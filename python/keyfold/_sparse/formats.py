@@ -127,10 +127,21 @@ class _Sparse(Printable):
 class COO(_Sparse):
     """A sparse tensor whose entry `i` is the block `values[i]`, at `indices[:, i]`.
 
-    Attributes:
+    It shares the arrays that it is given. Entries may come in any order, and may repeat a place.
+
+    Args:
         indices: Integers shaped `(k, n)`: coordinates along the first `k` axes.
         values: Shaped `(n, *shape[k:])`.
         shape: That of the dense tensor.
+
+    Raises:
+        IndexError: An index lies outside the shape.
+        TypeError: A type or device is wrong.
+        ValueError: The arrays' shapes do not fit together.
+
+    Examples:
+        >>> kf.COO([[2, 0, 2]], [5, 1, 2], (4,)).to_dense()
+        array([1, 0, 7, 0])
     """
 
     indices: Array
@@ -177,7 +188,25 @@ class COO(_Sparse):
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class CSR(_Sparse):
-    """A matrix whose row `r` holds `values[i]` at `cols[i]`, for `crows[r] <= i < crows[r + 1]`."""
+    """A matrix whose row `r` holds `values[i]` at `cols[i]`, for `crows[r] <= i < crows[r + 1]`.
+
+    It shares the arrays that it is given. A row's columns may come in any order, and may repeat.
+
+    Args:
+        crows: Where each row starts, and where the last one ends.
+        cols: Each entry's column.
+        values: Each entry's value.
+        shape: The numbers of rows and columns.
+
+    Raises:
+        IndexError: An index lies outside the shape.
+        TypeError: A type or device is wrong.
+        ValueError: The arrays' shapes do not fit together.
+
+    Examples:
+        >>> kf.CSR([0, 2], [2, 0], [5, 1], (1, 3)).to_dense()
+        array([[1, 0, 5]])
+    """
 
     crows: Array
     cols: Array
@@ -228,7 +257,25 @@ class CSR(_Sparse):
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class SelectedRows(_Sparse):
-    """A tensor of `height` rows, of which row `rows[i]` is `values[i]`."""
+    """A tensor of `height` rows, of which row `rows[i]` is `values[i]`, and the others are 0.
+
+    It shares the arrays that it is given. Rows may come in any order, and may repeat.
+
+    Args:
+        rows: A vector of row numbers.
+        values: One row for each of them.
+        height: The length of the dense tensor's first axis.
+
+    Raises:
+        IndexError: An index lies outside the shape.
+        TypeError: A type or device is wrong.
+        ValueError: The arrays' shapes do not fit together.
+
+    Examples:
+        >>> sums = kf.segment_reduce([5, 1, 2], [10**9, 3, 10**9], sparse=True)
+        >>> sums.rows.tolist(), sums.values.tolist(), sums.height
+        ([3, 1000000000], [1, 7], 1000000001)
+    """
 
     rows: Array
     values: Array

@@ -11,6 +11,7 @@ from .._plan import Plan
 from .._reductions import BLOCK
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
+from .._types import ReduceName
 from ._groups import Groups, offsets_of
 from ._owners import Owners, pick, rounds
 
@@ -51,7 +52,7 @@ class Blocks:
         self._continuing_receives = owners.per_sender(continuing)
 
     def fold(
-        self, x: Tensor, weights: Tensor | None, reduce: str, accumulator: torch.dtype
+        self, x: Tensor, weights: Tensor | None, reduce: ReduceName, accumulator: torch.dtype
     ) -> Tensor:
         """Return the "sum" or "prod" of each owned key's contributions, not yet rounded."""
         ranks = self._owners.ranks
@@ -103,7 +104,7 @@ def _fold_runs(
     weights: Tensor | None,
     rows: Tensor,
     runs: Plan,
-    reduce: str,
+    reduce: ReduceName,
     accumulator: torch.dtype,
 ) -> Tensor:
     weights = None if weights is None else pick(weights, rows)

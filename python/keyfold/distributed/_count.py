@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 from .. import _count, infer
 from .._arrays import flag
 from .._spec import Spec
+from .._types import Invalid
 from ..torch._indices import extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
 from ._groups import DENSE_KEYS_PER_ID, kept_ids
@@ -24,14 +25,35 @@ def int_bincount(
     high: int,
     dtype: Any = None,
     *,
-    invalid: str = "drop",
+    invalid: Invalid = "drop",
     mesh: DeviceMesh | None = None,
     replicate: bool = False,
 ) -> DTensor:
     """Count how often each of `low` to `high - 1` occurs in all ranks' `x`.
 
-    The arguments are those of `keyfold.int_bincount`, with `x`, `mesh` and `replicate` as in
-    `keyfold.distributed.segment_reduce`.
+    Every rank makes the same call, and what is wrong on one raises on all. The arguments not
+    listed here are those of `keyfold.int_bincount`.
+
+    Args:
+        x: A DTensor with the placement Shard(0), or this rank's integers, however many.
+        mesh: A mesh of one axis, for an `x` that is no DTensor; by default all ranks.
+        replicate: Give every rank all counts, in place of a Shard(0) of them.
+
+    Returns:
+        A DTensor with the counts sharded over the ranks, or whole on each.
+
+    Raises:
+        IndexError: An index is out of range on some rank.
+        TypeError: A type or device is wrong on some rank.
+        ValueError: A shape or option is wrong on some rank, or the ranks' calls differ.
+        RuntimeError: Another rank has died, or has not made the call in time.
+
+    Examples:
+        >>> import torch, torch.distributed as dist
+        >>> dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        >>> kf.distributed.int_bincount(torch.tensor([1, 0, 1]), 0, 2).full_tensor()
+        tensor([1, 2])
+        >>> dist.destroy_process_group()
     """
     ranks = Ranks("int_bincount", x, mesh)
     try:
@@ -54,7 +76,7 @@ def int_bincount(
 
 
 def _count_locally(
-    x: Tensor, low: int, high: int, dtype: Any, invalid: str
+    x: Tensor, low: int, high: int, dtype: Any, invalid: Invalid
 ) -> tuple[Tensor, Tensor, torch.dtype]:
     """Return the bins that occur, their counts, and the type of the result."""
     dtype = _count.int_bincount(x.new_empty(0), 0, 0, dtype, invalid=invalid).dtype

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._scatter import gather_nd, scatter_nd
 from .._segment import segment_reduce
+from .._types import ReduceName
 from ..torch._indices import identity
 from ._groups import offsets_of
 from ._ranks import Ranks
@@ -98,7 +99,7 @@ class Owners:
     def _rounds(self) -> list[Round]:
         return list(rounds(self.ranks, self.sends, self.receives, self.limit))
 
-    def combine(self, per_slot: Tensor, reduce: str) -> Tensor:
+    def combine(self, per_slot: Tensor, reduce: ReduceName) -> Tensor:
         """Return a row for each owned key from a row for each slot, where order does not matter."""
         start = identity(reduce, per_slot.dtype)
         result = per_slot.new_full((self.owned, *per_slot.shape[1:]), start)

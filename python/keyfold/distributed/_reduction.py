@@ -13,8 +13,9 @@ from .._plan import Plan
 from .._reductions import REDUCTIONS, Reduction
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
-from ..torch._ops.gradients import TOOLS
+from .._types import ReduceName
 from ..torch._indices import identity
+from ..torch._ops.gradients import TOOLS
 from ._agreement import Facts, agree
 from ._blocks import Blocks, weighed
 from ._groups import Groups
@@ -101,7 +102,7 @@ class Folder:
     def in_any_order(
         self,
         x: Tensor,
-        reduce: str,
+        reduce: ReduceName,
         dtype: torch.dtype,
         weights: Tensor | None = None,
         present: Tensor | None = None,
@@ -122,7 +123,7 @@ class Folder:
     def _in_order(
         self,
         x: Tensor,
-        reduce: str,
+        reduce: ReduceName,
         working: torch.dtype,
         weights: Tensor | None,
         present: Tensor | None,
@@ -149,7 +150,7 @@ class Folder:
     def _locally(
         self,
         x: Tensor,
-        reduce: str,
+        reduce: ReduceName,
         dtype: torch.dtype | None,
         weights: Tensor | None = None,
         **gaps: Any,

@@ -15,6 +15,7 @@ from .._arrays import flag
 from .._plan import Plan, product_of, take_out_rows
 from .._reductions import REDUCTIONS
 from .._spec import Spec
+from .._types import Invalid, ReduceName, SegmentReduce
 from ..torch._indices import check_integers, extremes
 from ._agreement import SHARED_ERRORS, Facts, agree
 from ._gradients import Differentiated, Job
@@ -31,13 +32,13 @@ def segment_reduce(
     x: Tensor,
     ids: Tensor | Plan,
     num_segments: int | None = None,
-    reduce: str = "sum",
+    reduce: SegmentReduce = "sum",
     *,
     rows: Tensor | None = None,
     weights: Tensor | None = None,
     fill: complex | None = None,
     dtype: Any = None,
-    invalid: str = "raise",
+    invalid: Invalid = "raise",
     mesh: DeviceMesh | None = None,
     replicate: bool = False,
     skipna: bool = False,
@@ -55,6 +56,22 @@ def segment_reduce(
         where: Sharded as `x` is, or bools that broadcast to this rank's rows of it.
         mesh: A mesh of one axis, for an `x` that is no DTensor; by default all ranks.
         replicate: Give every rank the whole result, in place of a Shard(0) of the segments.
+
+    Returns:
+        A DTensor with the segments sharded over the ranks, or whole on each.
+
+    Raises:
+        IndexError: An index is out of range on some rank.
+        TypeError: A type or device is wrong on some rank.
+        ValueError: A shape or option is wrong on some rank, or the ranks' calls differ.
+        RuntimeError: Another rank has died, or has not made the call in time.
+
+    Examples:
+        >>> import torch, torch.distributed as dist
+        >>> dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        >>> kf.distributed.segment_reduce(torch.ones(3), torch.tensor([1, 0, 1])).full_tensor()
+        tensor([1., 2.])
+        >>> dist.destroy_process_group()
     """
     ranks = Ranks("segment_reduce", x, mesh)
     try:
@@ -113,7 +130,7 @@ def _read_shard(
     num_segments: Any,
     rows: Any,
     weights: Any,
-    invalid: str,
+    invalid: Invalid,
     where: Any,
 ) -> _Shard:
     x = ranks.local("x", x)
@@ -170,7 +187,7 @@ def _flatten(argument: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def _empty_segment(
-    shard: _Shard, reduce: str, fill: Any, dtype: Any, invalid: str, skipna: bool
+    shard: _Shard, reduce: ReduceName, fill: Any, dtype: Any, invalid: Invalid, skipna: bool
 ) -> Tensor:
     """Return the result's row for an empty segment, which also checks the other arguments."""
     x = shard.x.detach()[:0]
@@ -185,7 +202,9 @@ def _empty_segment(
     )
 
 
-def _describe(shard: _Shard, reduce: str, empty: Tensor, replicate: bool, skipna: bool) -> str:
+def _describe(
+    shard: _Shard, reduce: ReduceName, empty: Tensor, replicate: bool, skipna: bool
+) -> str:
     def rows(values: Tensor | None) -> str:
         return "None" if values is None else f"{values.dtype} rows of {tuple(values.shape[1:])}"
 

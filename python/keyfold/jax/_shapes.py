@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import infer
 from .._spec import Spec
+from .._types import Invalid, ReduceName
 
 
 def segment_reduce(
@@ -17,22 +18,28 @@ def segment_reduce(
     ids: Spec,
     num_segments: int,
     planned: bool = False,
-    reduce: str = "sum",
+    reduce: ReduceName = "sum",
     axis: int = 0,
     rows: Spec | None = None,
     weights: Spec | None = None,
     fill: complex | None = None,
     dtype: Any = None,
-    invalid: str = "raise",
+    invalid: Invalid = "raise",
     skipna: bool = False,
     mask: Spec | None = None,
 ) -> Spec:
-    options = {"rows": rows, "weights": weights, "fill": fill, "dtype": dtype, "where": mask}
+    options: dict[str, Any] = {
+        "rows": rows,
+        "weights": weights,
+        "fill": fill,
+        "dtype": dtype,
+        "where": mask,
+    }
     return infer.segment_reduce(x, ids, num_segments, reduce, axis=axis, invalid=invalid, **options)
 
 
 def unsorted_segment(
-    x: Spec, ids: Spec, num_segments: int, planned: bool = False, reduce: str = "sum"
+    x: Spec, ids: Spec, num_segments: int, planned: bool = False, reduce: ReduceName = "sum"
 ) -> Spec:
     return getattr(infer, f"unsorted_segment_{reduce}")(x, ids, num_segments)
 
@@ -43,7 +50,7 @@ def segment_softmax(
     num_segments: int,
     planned: bool = False,
     axis: int = 0,
-    invalid: str = "raise",
+    invalid: Invalid = "raise",
 ) -> Spec:
     return infer.segment_softmax(x, ids, num_segments, axis=axis, invalid=invalid)
 
@@ -55,7 +62,7 @@ def segment_var(
     planned: bool = False,
     axis: int = 0,
     correction: float = 0.0,
-    invalid: str = "raise",
+    invalid: Invalid = "raise",
     skipna: bool = False,
     mask: Spec | None = None,
 ) -> Spec:
@@ -68,13 +75,17 @@ segment_std = segment_var
 
 
 def sampled_dot(
-    a: Spec, b: Spec, a_rows: Spec, b_rows: Spec, invalid: str = "raise", planned: bool = False
+    a: Spec, b: Spec, a_rows: Spec, b_rows: Spec, invalid: Invalid = "raise", planned: bool = False
 ) -> Spec:
     return infer.sampled_dot(a, b, a_rows, b_rows, invalid=invalid)
 
 
 def scatter_nd(
-    data: Spec, indices: Spec, updates: Spec, reduce: str = "none", invalid: str = "raise"
+    data: Spec,
+    indices: Spec,
+    updates: Spec,
+    reduce: ReduceName = "none",
+    invalid: Invalid = "raise",
 ) -> Spec:
     return infer.scatter_nd(data, indices, updates, reduce, invalid=invalid)
 
@@ -83,22 +94,24 @@ def scatter_elements(
     data: Spec,
     indices: Spec,
     updates: Spec,
-    reduce: str = "none",
+    reduce: ReduceName = "none",
     axis: int = 0,
-    invalid: str = "raise",
+    invalid: Invalid = "raise",
 ) -> Spec:
     return infer.scatter_elements(data, indices, updates, reduce, axis=axis, invalid=invalid)
 
 
-def gather_nd(data: Spec, indices: Spec, batch_dims: int = 0, invalid: str = "raise") -> Spec:
+def gather_nd(data: Spec, indices: Spec, batch_dims: int = 0, invalid: Invalid = "raise") -> Spec:
     return infer.gather_nd(data, indices, batch_dims=batch_dims, invalid=invalid)
 
 
-def gather_elements(data: Spec, indices: Spec, axis: int = 0, invalid: str = "raise") -> Spec:
+def gather_elements(data: Spec, indices: Spec, axis: int = 0, invalid: Invalid = "raise") -> Spec:
     return infer.gather_elements(data, indices, axis=axis, invalid=invalid)
 
 
-def int_bincount(x: Spec, low: int, high: int, dtype: Any = None, invalid: str = "drop") -> Spec:
+def int_bincount(
+    x: Spec, low: int, high: int, dtype: Any = None, invalid: Invalid = "drop"
+) -> Spec:
     return infer.int_bincount(x, low, high, dtype, invalid=invalid)
 
 
@@ -112,7 +125,7 @@ def bincount(
 
 def cumulative(
     x: Spec,
-    reduce: str = "sum",
+    reduce: ReduceName = "sum",
     axis: int = 0,
     exclusive: bool = False,
     reverse: bool = False,
@@ -122,7 +135,7 @@ def cumulative(
     initial: Spec | None = None,
     skipna: bool = False,
 ) -> Spec:
-    arrays = {"segments": segments, "decay": decay, "initial": initial}
+    arrays: dict[str, Any] = {"segments": segments, "decay": decay, "initial": initial}
     return infer.cumulative(
         x, reduce, axis=axis, exclusive=exclusive, reverse=reverse, dtype=dtype, **arrays
     )
@@ -162,7 +175,7 @@ def to_keys(
     low: int,
     limit: int,
     wrap: bool,
-    invalid: str,
+    invalid: Invalid,
     among: Spec | None,
     where: str,
     argument: str,

@@ -8,20 +8,21 @@ from .. import infer
 from .._adapters import Array, Grouping
 from .._derivatives.segments import UNLIMITED
 from .._spec import Spec
+from .._types import Invalid
 from ._arguments import as_array, as_option, refuse_traced, refuse_unknown_size
 from ._handlers import call
 from ._plans import ArrayGrouping, leaf
 from ._tools import plan_part
 
 
-def _check(ids: Array, count: int | None, rows: Array | None, invalid: str) -> None:
+def _check(ids: Array, count: int | None, rows: Array | None, invalid: Invalid) -> None:
     try:
         infer.segment_reduce(Spec(None, "float32"), ids, count, rows=rows, invalid=invalid)
     except (TypeError, ValueError) as error:
         raise type(error)(f"Plan: {str(error).partition(': ')[2]}") from None
 
 
-def grouping_of(ids: Array, count: Any, invalid: str) -> ArrayGrouping:
+def grouping_of(ids: Array, count: Any, invalid: Invalid) -> ArrayGrouping:
     refuse_traced("Plan", "num_segments", count)
     _check(ids, count, None, invalid)
     if count is None:
@@ -31,7 +32,7 @@ def grouping_of(ids: Array, count: Any, invalid: str) -> ArrayGrouping:
     return ArrayGrouping(count, keys)
 
 
-def product_of(grouping: Grouping, rows: Any, invalid: str) -> ArrayGrouping:
+def product_of(grouping: Grouping, rows: Any, invalid: Invalid) -> ArrayGrouping:
     keys, count = leaf(grouping, "keys", grouping), grouping.num_segments
     rows = as_array(rows, "Plan", "rows", holds_indices=True)
     _check(keys, count, rows, invalid)

@@ -26,10 +26,34 @@ def session(
     leave: Iterable[str] = (),
     **kwargs: Any,
 ) -> "onnxruntime.InferenceSession":
-    """Return an `onnxruntime.InferenceSession` that runs `rewrite(model, take=, leave=)`.
+    """Open an ONNX Runtime session in which keyfold runs the nodes that it can.
 
-    The other arguments are `InferenceSession`'s. keyfold's library is registered with
-    `sess_options`, and its kernels run on the session's own threads.
+    Args:
+        model: A model, its bytes, or its path.
+        sess_options: As for `InferenceSession`. keyfold's library is registered with them, and its
+            kernels run on the session's own threads.
+        *args: `InferenceSession`'s further arguments.
+        take: Nodes to take even where the runtime is thought to be faster, named as `keyfold onnx`
+            lists them.
+        leave: Nodes to leave to the runtime.
+        **kwargs: `InferenceSession`'s keyword arguments.
+
+    Returns:
+        An `onnxruntime.InferenceSession` of the rewritten model.
+
+    Raises:
+        FileNotFoundError: keyfold was built without its plug-in.
+        ValueError: It is no model, a name is no node's, or keyfold cannot run a node in `take`.
+
+    Examples:
+        >>> import onnx.parser
+        >>> model = onnx.parser.parse_model(
+        ...     '<ir_version: 8, opset_import: ["": 18]> g (float[3] x, int64[2] i, float[2] u)'
+        ...     ' => (float[3] y) {y = ScatterElements<reduction="add">(x, i, u)}'
+        ... )
+        >>> inputs = {"x": np.zeros(3, "f4"), "i": np.array([2, 2]), "u": np.float32([1, 4])}
+        >>> kf.onnx.session(model).run(None, inputs)
+        [array([0., 0., 5.], dtype=float32)]
     """
     library = library_path()
     from ._session import open_session
@@ -43,14 +67,29 @@ def rewrite(
     take: Iterable[str] = (),
     leave: Iterable[str] = (),
 ) -> "onnx.ModelProto":
-    """Return a copy of `model` in which the nodes that keyfold can run are in keyfold's domain.
+    """Move the nodes that keyfold can run into keyfold's domain.
 
-    It runs in any ONNX Runtime session that has registered `library_path()`. A model given by its
-    path comes back with its external data loaded, as from `onnx.load`.
+    Args:
+        model: A model, its bytes, or its path.
+        take: Nodes to take even where the runtime is thought to be faster, named as `keyfold onnx`
+            lists them.
+        leave: Nodes to leave to the runtime.
 
-    `take` and `leave` name nodes as `keyfold onnx` lists them. The first are taken even where the
-    runtime is thought to be faster, and the second stay with the runtime. A name that no node has,
-    or a node in `take` that keyfold cannot run, is a ValueError.
+    Returns:
+        A copy of the model, for any session that has registered `library_path()`. A model given by
+        its path comes back with its external data loaded, as from `onnx.load`.
+
+    Raises:
+        ValueError: It is no model, a name is no node's, or keyfold cannot run a node in `take`.
+
+    Examples:
+        >>> import onnx.parser
+        >>> model = onnx.parser.parse_model(
+        ...     '<ir_version: 8, opset_import: ["": 18]> g (float[3] x, int64[2] i, float[2] u)'
+        ...     ' => (float[3] y) {y = ScatterElements<reduction="add">(x, i, u)}'
+        ... )
+        >>> kf.onnx.rewrite(model).graph.node[0].domain
+        'keyfold'
     """
     from onnx import ModelProto, load_external_data_for_model
 
@@ -65,7 +104,18 @@ def rewrite(
 
 
 def library_path() -> str:
-    """Return the path of the custom-op library, for `register_custom_ops_library`."""
+    """Tell where the ONNX Runtime plug-in is.
+
+    Returns:
+        The path to pass to `SessionOptions.register_custom_ops_library`.
+
+    Raises:
+        FileNotFoundError: keyfold was built without its plug-in.
+
+    Examples:
+        >>> kf.onnx.library_path().endswith("libkeyfold_onnx.so")
+        True
+    """
     path = Path(_core.__file__).with_name("libkeyfold_onnx.so")
     if not path.exists():
         raise FileNotFoundError(
@@ -77,7 +127,15 @@ def library_path() -> str:
 
 
 def reference_ops() -> list[type]:
-    """Return keyfold's operators for `onnx.reference.ReferenceEvaluator(model, new_ops=...)`."""
+    """List keyfold's operators for ONNX's reference evaluator.
+
+    Returns:
+        The classes to pass as `new_ops` to `onnx.reference.ReferenceEvaluator`.
+
+    Examples:
+        >>> "ScatterND" in [each.__name__ for each in kf.onnx.reference_ops()]
+        True
+    """
     from ._reference import OPERATORS
 
     return list(OPERATORS)

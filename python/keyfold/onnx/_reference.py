@@ -11,6 +11,7 @@ from .. import _core
 from .._cumulative import cumsum
 from .._scan import scan
 from .._scatter import gather_elements, gather_nd, scatter_elements, scatter_nd
+from .._types import ReduceName
 from ._graphs import DTYPE_NAMES
 
 _DTYPES = {*DTYPE_NAMES.values(), "complex64", "complex128"}
@@ -32,7 +33,7 @@ class _Indexing(OpRun):
 
 
 class ScatterND(_Indexing):
-    def compute(self, *arrays: np.ndarray, reduction: str = "none") -> np.ndarray:
+    def compute(self, *arrays: np.ndarray, reduction: ReduceName = "none") -> np.ndarray:
         data, indices, updates = arrays
         if reduction == "mean":
             return _core.scatter_mean(data, indices, updates, None)
@@ -40,7 +41,7 @@ class ScatterND(_Indexing):
 
 
 class ScatterElements(_Indexing):
-    def compute(self, *arrays: np.ndarray, axis: int, reduction: str = "none") -> np.ndarray:
+    def compute(self, *arrays: np.ndarray, axis: int, reduction: ReduceName = "none") -> np.ndarray:
         data, indices, updates = arrays
         if reduction == "mean":
             return _core.scatter_mean(data, indices, updates, axis)

@@ -18,6 +18,16 @@ def enable() -> None:
     `bincount`, `cumsum` and the backward pass of `embedding`: in place, with `out=`, and inside
     backward passes. A call that keyfold does not serve, or that is an error, goes to PyTorch's own
     kernel. `torch.compile` also fuses them with the gathers before them.
+
+    Raises:
+        ImportError: This PyTorch lacks a name that keyfold needs.
+
+    Examples:
+        >>> import torch
+        >>> kf.torch.enable()
+        >>> torch.zeros(2).index_add(0, torch.tensor([1, 1]), torch.ones(2)).tolist()
+        [0.0, 2.0]
+        >>> kf.torch.disable()
     """
     with _lock:
         if not _libraries:
@@ -26,7 +36,11 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Give the operators back to PyTorch. Call it while no other thread is running one of them."""
+    """Give the operators back to PyTorch. Call it while no other thread is running one of them.
+
+    Examples:
+        >>> kf.torch.disable()  # It does no harm if keyfold is not enabled.
+    """
     with _lock:
         hook.turn_off()
         while _libraries:
@@ -34,5 +48,10 @@ def disable() -> None:
 
 
 def is_enabled() -> bool:
-    """Tell whether `enable()` is in force."""
+    """Tell whether `enable()` is in force.
+
+    Examples:
+        >>> kf.torch.is_enabled()
+        False
+    """
     return hook.is_on

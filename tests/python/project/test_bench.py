@@ -38,6 +38,13 @@ def test_products_and_layouts_check_their_results(capsys):
     assert "torch embedding_bag" in shown and "moved-axis" in shown and "is wrong" not in shown
 
 
+def test_tables_and_cubes_check_their_results(capsys):
+    assert main(["bench", "groupby-*-3k", "*-time-last", "--suite", "groupby", *QUICK]) == 0
+    shown = capsys.readouterr().out
+    assert all(peer in shown for peer in ("numbagg", "flox", "pandas", "polars"))
+    assert shown.count("| groupby-") == 5 and "is wrong" not in shown
+
+
 @pytest.mark.parametrize("suite", EAGER)
 def test_a_frameworks_own_operators_are_checked_and_raced(suite, capsys):
     assert main(["bench", "*-small", "*-pool", "--suite", suite, *QUICK]) == 0

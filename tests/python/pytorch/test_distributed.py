@@ -279,7 +279,9 @@ def test_higher_derivatives(rank, size):
             got = three_derivatives(result, parts, own_scales)
             for own, wanted in zip(got, three_derivatives(expected, wholes, scales), strict=True):
                 for part, each, span in zip(own, wanted, spans, strict=False):
-                    torch.testing.assert_close(part, each[span], msg=f"{reduce} {replicate} {{}}".format)
+                    torch.testing.assert_close(
+                        part, each[span], msg=f"{reduce} {replicate} {{}}".format
+                    )
 
 
 @on_every_rank

@@ -18,7 +18,7 @@ _ROWS = 5 * MI
 _KEYS = {"10": 10, "3k": 3000, "1m": 1_000_000}
 _DAYS, _LATITUDES, _LONGITUDES = 3652, 60, 90
 _GAPS = 0.1
-_DECIMALS = {"rtol": 1e-4, "atol": 1e-6, "equal_nan": True}
+_TOLERANCE: dict[str, Any] = {"rtol": 1e-4, "atol": 1e-6, "equal_nan": True}
 
 
 def _with_gaps(shape: tuple[int, ...], dtype: str) -> np.ndarray:
@@ -89,7 +89,7 @@ def _by_key(result: Any, keys: np.ndarray) -> np.ndarray:
 def _matches(expected: np.ndarray, read: Callable[[Any], np.ndarray]) -> Callable[[Any], bool]:
     def check(result: Any) -> bool:
         got = read(result)
-        return got.shape == expected.shape and bool(np.allclose(got, expected, **_DECIMALS))
+        return got.shape == expected.shape and bool(np.allclose(got, expected, **_TOLERANCE))
 
     return check
 
@@ -133,7 +133,7 @@ def _hashed(ids: np.ndarray, count: int) -> tuple[Call, dict[str, Call], Any]:
     return lambda: kf.segment_reduce(x, kf.Plan.from_keys(hashes)), peers, check
 
 
-_TABLES = {
+_TABLES: dict[str, Callable[[np.ndarray, int], tuple[Call, dict[str, Call], Any]]] = {
     "mean": functools.partial(_moments, "mean"),
     "std": functools.partial(_moments, "std"),
     "running-sum": _running,

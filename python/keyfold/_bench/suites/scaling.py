@@ -21,6 +21,7 @@ import numpy as np
 import keyfold as kf
 
 from ... import _core
+from ..._types import ReduceName
 from ..case import Call, Config
 from ..workloads import KI, MI, make_ids, make_values
 
@@ -40,7 +41,7 @@ _DISTRIBUTIONS = ("uniform", "zipf", "hot")
 _JOBS = ("sum", "mean", "max", "count", "plan")
 
 
-def _job(job: str, x: np.ndarray, ids: np.ndarray, keys: int) -> Call:
+def _job(job: ReduceName, x: np.ndarray, ids: np.ndarray, keys: int) -> Call:
     if job == "count":
         return lambda: kf.int_bincount(ids, 0, keys)
     if job == "plan":

@@ -9,6 +9,7 @@ import numpy as np
 
 import keyfold as kf
 
+from ..._types import ReduceName
 from .. import floors, peers
 from ..case import Case, Config, close_to, installed
 from ..workloads import MI, make_ids, make_values
@@ -24,7 +25,7 @@ _MOST_ELEMENTS = 16 * MI
 _MOST_RESULT_ELEMENTS = 32 * MI
 
 
-def _case(name: str, x: np.ndarray, ids: np.ndarray, segments: int, reduce: str) -> Case:
+def _case(name: str, x: np.ndarray, ids: np.ndarray, segments: int, reduce: ReduceName) -> Case:
     width = x.size // len(x)
     tolerance = 1e-3 if x.dtype == np.float32 else 1e-2
     return Case(

@@ -12,6 +12,7 @@ from ..._count import int_bincount
 from ..._plan import Plan
 from ..._scatter import gather_elements, scatter_elements
 from ..._segment import segment_reduce, segment_softmax
+from ..._types import ReduceName
 from ...torch import _private
 from ...torch._indices import check_integers, resized, unexpanded
 from ._reading import checked_index, implied_size
@@ -168,14 +169,14 @@ class Segments:
     def count(self) -> int:
         return math.prod(self.shape[self.first : self.last])
 
-    def reduce(self, src: Tensor, reduce: str) -> Tensor:
+    def reduce(self, src: Tensor, reduce: ReduceName) -> Tensor:
         flat = self._run(segment_reduce, src, reduce)
         return flat if self.last - self.first == 1 else flat.reshape(self.shape)
 
     def softmax(self, src: Tensor) -> Tensor:
         return self._run(segment_softmax, src)
 
-    def _run(self, function: Callable[..., Tensor], src: Tensor, *reduce: str) -> Tensor:
+    def _run(self, function: Callable[..., Tensor], src: Tensor, *reduce: ReduceName) -> Tensor:
         try:
             return function(
                 src, self.ids, self.count, *reduce, axis=self.first, invalid=self.invalid
@@ -191,7 +192,7 @@ class Segments:
             self.shape[self.first : self.last] + (1,) * (len(self.shape) - self.last)
         )
 
-    def positions(self, src: Tensor, reduce: str) -> Tensor:
+    def positions(self, src: Tensor, reduce: ReduceName) -> Tensor:
         """Return where along `dim` each first "min" or "max" is; `src`'s length if nowhere."""
         length = src.shape[self.dim]
         # In a graph the call reads `src` itself, so that a gather before it can be fused.
@@ -202,7 +203,7 @@ class Segments:
             flat = flat // _divisor(inner, flat) % _divisor(length, flat)
         return flat.masked_fill_(empty, length)
 
-    def fold_onto(self, start: Tensor, src: Tensor, reduce: str) -> Tensor:
+    def fold_onto(self, start: Tensor, src: Tensor, reduce: ReduceName) -> Tensor:
         assert self.index is not None
         return scatter_elements(start, self.index.expand(src.shape), src, reduce, axis=self.dim)
 
