@@ -20,11 +20,8 @@ std::optional<Tensor> as_row(const Tensor& data, int first) {
 /// Repeats each tuple along the next of the axes that it names whole.
 void repeat_tuples(IndexedAxes& axes, int64_t length) {
   const int last = axes.tuples.rank() - 1;
-  Shape shape = axes.tuples.shape();
-  Strides strides = axes.tuples.strides();
-  shape.push_back(std::exchange(shape[last], length));
-  strides.push_back(std::exchange(strides[last], 0));
-  axes.tuples = axes.tuples.view(shape, strides);
+  axes.tuples = axes.tuples.view(with_axis(axes.tuples.shape(), last, length),
+                                 with_axis(axes.tuples.strides(), last, 0));
   axes.own_axes.push_back(axes.first_whole++);
 }
 
