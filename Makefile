@@ -1,4 +1,5 @@
 # Every target sets up what it needs: system packages, then .venv, then the build in build/.
+SHELL := bash
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_OPTIONS ?=
@@ -7,6 +8,9 @@ FUZZ_SECONDS ?= 600
 GPU ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
   tr -d . | grep -x '[0-9]*' | sort -n | head -1),80)
 SHIPPED_GPUS ?= 75,80,90,100,120
+# What `wheel` and `gpu-bundle` are built with. Empty means the system's compilers.
+SHIP_TOOLS ?= scripts/with-portable-tools.sh
+HAS_GPU = $(shell nvidia-smi --list-gpus 2>/dev/null | grep -c ^GPU)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -24,10 +28,11 @@ CPP_FILES = $(shell find include src python tests examples \
 pip_options = $(patsubst -D%,-Ccmake.define.%,$(CMAKE_OPTIONS) $(1))
 install = pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/dev \
   $(call pip_options,-DKEYFOLD_CUDA_GPUS=$(GPU) $(1))
-ship = scripts/with-cuda-12.sh $(1) $(call pip_options,-DKEYFOLD_CUDA_GPUS=$(SHIPPED_GPUS))
+ship = $(SHIP_TOOLS) $(1) $(call pip_options,-DKEYFOLD_CUDA_GPUS=$(SHIPPED_GPUS))
 
-.PHONY: install test-build test demo bench sanitize-build sanitize races fuzz lint format \
-  stress test-paddle test-mindspore record-torch-scatter wheel gpu-bundle source-installs consumer clean
+.PHONY: install quick-install test-build test demo bench sanitize-build sanitize races fuzz lint format \
+  stress test-paddle test-mindspore record-torch-scatter wheel gpu-bundle source-installs consumer \
+  aarch64 clang docs clean
 
 install: .venv/group-build  ## The Python package and the keyfold command, in .venv
 	@echo "Building keyfold; the first time takes a few minutes"
@@ -45,8 +50,17 @@ test: test-build  ## The C++ and Python tests
 	LD_PRELOAD=$(CURDIR)/build/dev/tests/cuda/libkeyfold_simulated.so OMP_WAIT_POLICY=passive \
 	  pytest -q -n $(JOBS) --maxprocesses 4 -k "cuda and not benchmark"
 
-demo: install .venv/group-demo  ## The main job on real text: make demo [FILES="a.txt b.txt"]
+demo: .venv/group-build .venv/group-demo  ## The main job on real text: make demo [FILES="a.txt b.txt"]
+	@python -c 'import keyfold' 2>/dev/null || $(MAKE) --no-print-directory quick-install
 	python examples/words.py $(FILES)
+
+quick-install: .venv/group-build  ## As install, but sooner: for this processor, without the ONNX and JAX plug-ins
+	@mkdir -p build
+	@echo "Building keyfold for this machine; make install builds all of it"
+	@set -o pipefail; pip install -v --no-build-isolation --no-deps -e . -Cbuild-dir=build/quick \
+	  $(call pip_options,-DKEYFOLD_QUICK=ON -DKEYFOLD_ONNX=OFF -DKEYFOLD_XLA=OFF -DKEYFOLD_CUDA_GPUS=$(GPU)) \
+	  $(if $(filter 0,$(HAS_GPU)),-Ccmake.define.KEYFOLD_CUDA=OFF) 2>&1 | tee build/quick.log | \
+	  grep --line-buffered -oE '\[[0-9]*0/[0-9]+\]' || { tail -n 40 build/quick.log; exit 1; }
 
 bench: install .venv/group-test .venv/group-paddle .venv/group-mindspore  ## Measures and rewrites docs/benchmarks.md, in about 50 minutes
 	keyfold bench --seconds 0.3 --json build/usual.json
@@ -104,7 +118,7 @@ record-torch-scatter: .venv/group-test  ## Compiles torch_scatter and stores its
 	FORCE_ONLY_CPU=1 pip install -q --no-build-isolation --no-deps --target build/peers torch_scatter==2.1.2
 	PYTHONPATH=build/peers python tests/python/support/torch_scatter_answers.py
 
-wheel: .venv/group-build .venv/group-ship  ## An sdist and a wheel in dist/, tried in a new environment
+wheel: .venv/group-build .venv/group-ship  ## An sdist and wheels in dist/, each tried in a new environment
 	$(call ship,scripts/wheel.sh)
 
 gpu-bundle: .venv/created  ## A folder that tests and measures keyfold on a GPU host: [BUNDLE_PYTHON=python3.12]
@@ -116,6 +130,21 @@ source-installs: .venv/group-build .venv/group-ship  ## pip install from the sdi
 
 consumer: .venv/group-build  ## A C++ program against the installed CMake package
 	scripts/consumer.sh -DKEYFOLD_CUDA_GPUS=$(GPU) $(CMAKE_OPTIONS)
+
+aarch64: .venv/created  ## The C++ tests and the digests on NEON, cross-compiled and under qemu
+	@$(SYSTEM) g++-aarch64-linux-gnu qemu-user
+	scripts/aarch64.sh
+
+clang: .venv/group-build  ## The C++ tests and the digests of an optimised build by Clang, without warnings
+	@$(SYSTEM) clang libomp-dev libgtest-dev
+	CXX=clang++ pip wheel -q --no-build-isolation --no-deps -w build/clang -Cbuild-dir=build/clang . \
+	  $(call pip_options,-DKEYFOLD_TESTS=ON -DKEYFOLD_WERROR=ON -DKEYFOLD_CUDA=OFF)
+	OMP_WAIT_POLICY=passive ctest --test-dir build/clang --output-on-failure -j $(JOBS)
+	scripts/try-install.sh $(CURDIR)/build/clang/*.whl
+
+docs: .venv/group-docs  ## The manual as a site, in build/site. A broken link is an error
+	@rm -rf build/pages && mkdir -p build/pages && cp -r *.md docs examples build/pages
+	mkdocs build --strict
 
 clean:
 	rm -rf build dist

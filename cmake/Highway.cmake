@@ -1,7 +1,13 @@
 # Highway from the system, else from a pinned release.
-find_package(hwy 1.0.3 CONFIG QUIET)
+set(HIGHWAY_INCLUDE_DIR "$ENV{HIGHWAY_INCLUDE_DIR}" CACHE PATH
+  "A folder that holds hwy/, for a release build whose compiler must not see the system's headers")
 add_library(keyfold_highway INTERFACE)
-if(hwy_FOUND)
+if(NOT HIGHWAY_INCLUDE_DIR)
+  find_package(hwy 1.0.3 CONFIG QUIET)
+endif()
+if(HIGHWAY_INCLUDE_DIR)
+  target_include_directories(keyfold_highway SYSTEM INTERFACE ${HIGHWAY_INCLUDE_DIR})
+elseif(hwy_FOUND)
   target_link_libraries(keyfold_highway INTERFACE hwy::hwy)
   # Only the assertions of a debug build call into the shared library.
   target_link_options(keyfold_highway INTERFACE LINKER:--as-needed)

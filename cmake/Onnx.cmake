@@ -13,32 +13,30 @@ function(keyfold_check_onnxruntime_header result folder)
   endif()
 endfunction()
 
-# Unpacks the header of a pinned release under `folder`, or says in `problem` why it could not.
-# The header is the same on every platform.
+# Puts the header of a pinned release under `folder`, or says in `problem` why it could not.
 function(keyfold_fetch_onnxruntime_header folder problem)
-  set(package onnxruntime-cpp-1.20.1-h641f3bf_0_cpu)
-  set(sha256 7f922be30f5aa09c14ca836f69dc31114d20fbcc44271eb7b4ee4a73c3693541)
-  set(work ${folder}/download)
-  file(DOWNLOAD https://conda.anaconda.org/conda-forge/linux-64/${package}.conda ${work}/package.zip
-    TLS_VERIFY ON INACTIVITY_TIMEOUT 15 TIMEOUT 120 STATUS status)
-  list(POP_FRONT status code reason)
-  if(code EQUAL 0)
-    # EXPECTED_HASH would stop the whole build, even under AUTO.
-    file(SHA256 ${work}/package.zip actual)
-    if(actual STREQUAL sha256)
-      file(ARCHIVE_EXTRACT INPUT ${work}/package.zip DESTINATION ${work})
-      file(ARCHIVE_EXTRACT INPUT ${work}/pkg-${package}.tar.zst DESTINATION ${folder}
-        PATTERNS include/onnxruntime/core/session/onnxruntime_c_api.h)
-    else()
-      set(reason "its SHA-256 is ${actual}, not ${sha256}")
-    endif()
+  set(release 1.20.1)
+  set(header include/onnxruntime/core/session/onnxruntime_c_api.h)
+  find_program(MICROMAMBA micromamba)
+  if(MICROMAMBA)
+    execute_process(COMMAND ${MICROMAMBA} create --quiet --yes --no-deps --prefix ${folder}
+      --override-channels --channel conda-forge onnxruntime-cpp=${release}=*cpu
+      OUTPUT_QUIET ERROR_QUIET TIMEOUT 300)
   endif()
-  file(REMOVE_RECURSE ${work})
-  set(${problem} "fetching ${package} failed: ${reason}" PARENT_SCOPE)
+  if(NOT EXISTS ${folder}/${header})
+    file(DOWNLOAD https://raw.githubusercontent.com/microsoft/onnxruntime/v${release}/${header}
+      ${folder}/${header} TLS_VERIFY ON INACTIVITY_TIMEOUT 15 TIMEOUT 120 STATUS status)
+    list(POP_FRONT status code reason)
+    if(NOT code EQUAL 0)
+      file(REMOVE_RECURSE ${folder})
+    endif()
+    set(${problem} "fetching that of release ${release} failed: ${reason}" PARENT_SCOPE)
+  endif()
 endfunction()
 
 set(fetched ${PROJECT_BINARY_DIR}/onnxruntime)
 set(search ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h PATHS ${fetched}/include
+  ENV ONNXRUNTIME_INCLUDE_DIR
   PATH_SUFFIXES onnxruntime onnxruntime/core/session VALIDATOR keyfold_check_onnxruntime_header)
 find_path(${search})
 if(NOT ONNXRUNTIME_INCLUDE_DIR)

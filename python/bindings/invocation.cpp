@@ -8,7 +8,7 @@ namespace {
 
 [[noreturn]] void refuse(nb::handle value, const char* argument, const char* wanted) {
   PyErr_Clear();
-  fail<TypeError>(argument, " is of type ", Py_TYPE(value.ptr())->tp_name, "; pass ", wanted);
+  fail<TypeError>(argument, " is of type ", type_name_of(value), "; pass ", wanted);
 }
 
 // Never released: a static object would outlive the interpreter. The GIL guards it.
@@ -19,6 +19,8 @@ nb::object array_helper(const char* name) { return array_helpers.attr(name); }
 }  // namespace
 
 void set_array_helpers(nb::handle helpers) { array_helpers = helpers.inc_ref(); }
+
+std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
 bool is_library_array(nb::handle value) {
   return is_plain_numpy(value) || nb::cast<bool>(array_helper("is_library_array")(value));

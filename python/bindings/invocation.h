@@ -19,6 +19,9 @@ void set_array_helpers(nb::handle helpers);
 /// False for a list or a number.
 bool is_library_array(nb::handle value);
 
+/// As Python writes it: "list", "numpy.float32".
+std::string type_name_of(nb::handle value);
+
 /// Each of these names `argument` in the TypeError for a value of the wrong kind.
 int64_t to_integer(nb::handle value, const char* argument);
 std::optional<int64_t> to_optional_integer(nb::handle value, const char* argument);

@@ -10,7 +10,7 @@ namespace {
 
 std::optional<bool> to_optional_bool(nb::handle value, const char* argument) {
   if (value.is_none()) return std::nullopt;
-  const std::string_view type = Py_TYPE(value.ptr())->tp_name;
+  const std::string type = type_name_of(value);
   if (type != "bool" && !type.starts_with("numpy.bool")) {
     fail<TypeError>(argument, " is of type ", type, "; pass True or False");
   }

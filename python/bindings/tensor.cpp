@@ -15,6 +15,20 @@ namespace {
 
 using namespace nb::literals;
 
+constexpr const char* kTensorDocstring =
+    R"(A strided array that owns or borrows its memory, and speaks DLPack both ways.
+
+Args:
+    data: An array, whose memory is borrowed, or a list. Without it there is no storage.
+
+Raises:
+    TypeError: `data` is no array of a type that keyfold has.
+
+Examples:
+    >>> kf.Tensor([1.5, 2.5]).to("float16").numpy()
+    array([1.5, 2.5], dtype=float16)
+)";
+
 Device to_device(nb::handle value) {
   const std::string_view text = to_text(value, "device");
   if (text == "cpu") return {};
@@ -123,8 +137,7 @@ void bind_protocols(nb::class_<Tensor>& tensor) {
 
 Shape to_shape(nb::handle value, const char* argument, bool allow_unknown) {
   if (PySequence_Check(value.ptr()) == 0 || PyUnicode_Check(value.ptr())) {
-    fail<TypeError>(argument, " is of type ", Py_TYPE(value.ptr())->tp_name,
-                    "; pass a tuple of lengths");
+    fail<TypeError>(argument, " is of type ", type_name_of(value), "; pass a tuple of lengths");
   }
   const std::string entry = join_text("a dimension of ", argument);
   Shape shape;
@@ -151,7 +164,7 @@ DType to_dtype(nb::handle value, const char* argument) {
 }
 
 void bind_tensor(nb::module_& module) {
-  nb::class_<Tensor> tensor(module, "Tensor", "A strided array that owns or borrows its memory.");
+  nb::class_<Tensor> tensor(module, "Tensor", kTensorDocstring);
   tensor
       .def(
           "__init__",

@@ -24,17 +24,17 @@ OperatorName::Account OperatorName::account() {
   return outermost->account_;
 }
 
-void write_part(std::ostream& text, const Shape& shape) {
-  text << '(';
+std::string text_of(const Shape& shape) {
+  std::string text = "(";
   for (int axis = 0; axis < shape.size(); ++axis) {
-    text << (axis > 0 ? ", " : "")
-         << (shape[axis] == kUnknown ? "None" : std::to_string(shape[axis]));
+    if (axis > 0) text += ", ";
+    text += shape[axis] == kUnknown ? "None" : std::to_string(shape[axis]);
   }
-  text << (shape.size() == 1 ? ",)" : ")");
+  return text + (shape.size() == 1 ? ",)" : ")");
 }
 
-void write_part(std::ostream& text, Device device) {
-  text << (device.kind == DeviceKind::Cpu ? "cpu" : "cuda:" + std::to_string(device.index));
+std::string text_of(Device device) {
+  return device.kind == DeviceKind::Cpu ? "cpu" : "cuda:" + std::to_string(device.index);
 }
 
 void Shape::refuse_rank() {

@@ -36,8 +36,12 @@ class KEYFOLD_API OperatorName {
 };
 
 /// As Python writes them: "(4, None)", "float32", "cuda:0".
-KEYFOLD_API void write_part(std::ostream& text, const Shape& shape);
-KEYFOLD_API void write_part(std::ostream& text, Device device);
+KEYFOLD_API std::string text_of(const Shape& shape);
+KEYFOLD_API std::string text_of(Device device);
+
+// No stream passes between keyfold's libraries: in a wheel, each has its own copy of libstdc++.
+inline void write_part(std::ostream& text, const Shape& shape) { text << text_of(shape); }
+inline void write_part(std::ostream& text, Device device) { text << text_of(device); }
 inline void write_part(std::ostream& text, DType dtype) { text << name(dtype); }
 inline void write_part(std::ostream& text, Reduce reduce) { text << '"' << name(reduce) << '"'; }
 template <class T>
