@@ -31,7 +31,7 @@ void convert_run(const void* from, int64_t from_stride, void* to, int64_t to_str
     return convert_each<From, To>(source, from_stride, target, to_stride, n);
   }
   int64_t done = 0;
-  if constexpr (kConvertsFloat16 &&
+  if constexpr (kVectorised && kConvertsFloat16 &&
                 (std::is_same_v<From, Float16> || std::is_same_v<To, Float16>)) {
     const hn::ScalableTag<std::conditional_t<kIsHalf<From>, To, From>> d;
     const hn::Rebind<hwy::float16_t, decltype(d)> halves;
