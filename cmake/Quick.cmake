@@ -9,7 +9,8 @@ target_link_libraries(keyfold_kernels PUBLIC keyfold_options keyfold_highway Ope
 get_target_property(others keyfold_objects SOURCES)
 list(REMOVE_ITEM others ${kernels})
 set_target_properties(keyfold_objects PROPERTIES SOURCES "${others}")
-target_link_libraries(keyfold_objects INTERFACE $<TARGET_OBJECTS:keyfold_kernels>)
+target_link_libraries(keyfold_objects INTERFACE
+  $<FILTER:$<TARGET_OBJECTS:keyfold_kernels>,INCLUDE,\\.o$>)
 target_compile_options(keyfold_objects PRIVATE -O0)
 
 # Most files spend longer on these headers than on their own code.
