@@ -31,7 +31,7 @@ cmake -B "$work/build" -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux \
   -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 -DPython_EXECUTABLE="$work/python" -DSKBUILD=ON \
   -DCMAKE_SKIP_BUILD_RPATH=ON \
   -DKEYFOLD_{PYTHON,TESTS,WERROR}=ON -DKEYFOLD_{CUDA,ONNX,XLA}=OFF
-cmake --build "$work/build" --target _core keyfold_tests -- -k 0
+cmake --build "$work/build" --target _core keyfold_tests
 cmake --install "$work/build" --prefix "$site" >/dev/null
 cp -r python/keyfold "$site"
 ctest --test-dir "$work/build" -R '^keyfold_tests_' --output-on-failure -j "$(nproc)"

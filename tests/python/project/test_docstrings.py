@@ -27,7 +27,9 @@ def test_the_example_runs(name):
 
 
 # Shape rules and distributed calls refer to their operator's arguments.
-@pytest.mark.parametrize("name", [n for n in PUBLIC if not re.search(r"infer|distributed|Tensor", n)])
+@pytest.mark.parametrize(
+    "name", [n for n in PUBLIC if not re.search(r"infer|distributed|Tensor", n)]
+)
 def test_each_argument_is_described(name):
     described = re.findall(r"^    \**(\w+): ", inspect.getdoc(PUBLIC[name]), re.MULTILINE)
     assert set(inspect.signature(PUBLIC[name]).parameters) <= {"self", *described}
