@@ -9,6 +9,7 @@ from .report import Report, Result
 
 _MARKED = re.compile(r"(<!-- (?!end)([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _CLOSE_LOOK = ("rows", "scalars", "counts", "products")
+_HEADLINE = (*_CLOSE_LOOK, "cumsum", "fused scan", "groupby", "compiled layers, one graph")
 _MOST_LOSSES = 15
 
 
@@ -78,5 +79,7 @@ def rewrite(path: Path, run: Report) -> None:
     """Fill in the page, and draw its charts beside it."""
     path.write_text(filled(read(path), run), "utf-8")
     charts.draw_groups(run["results"], path.with_suffix(".svg"))
+    if headline := _close_look(run, _HEADLINE):
+        charts.draw_groups(headline, path.with_name(f"{path.stem}-headline.svg"))
     if run.get("scaling"):
         charts.draw_growth(run["scaling"], path.with_name(f"{path.stem}-scaling.svg"))

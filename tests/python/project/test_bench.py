@@ -79,7 +79,7 @@ def test_two_runs_fill_one_page(tmp_path, capsys):
     text = path.read_text("utf-8")
     assert text.startswith("Bär\n") and "old\n" not in text
     assert "| graph " in text and "| scalar " in text
-    assert sorted(svg.name for svg in tmp_path.glob("*.svg")) == ["page-scaling.svg", "page.svg"]
+    assert {svg.stem for svg in tmp_path.glob("*.svg")} == {"page", "page-headline", "page-scaling"}
 
 
 def test_the_manual_shows_the_stored_run():

@@ -46,7 +46,8 @@ def counts(x, ids, rows):
 def tables(x, ids, rows):
     edges = kf.gather_nd(x, rows[:, None])
     running = kf.cumulative(edges, "sum", by=ids, skipna=True)
-    return kf.segment_std(running, ids, len(x), where=edges > -1)
+    kept = torch.arange(len(ids))[:, None, None] > 0  # No segment becomes empty, and so NaN.
+    return kf.segment_std(running, ids, len(x), where=kept)
 
 
 def arguments(nodes=5, edges=11):
@@ -84,6 +85,7 @@ def test_opcheck():
             model(x, ids, rows).sum().backward()
         assert kf.Plan.from_offsets(torch.tensor([0, 2, 3])).counts.tolist() == [2, 1]
         kf.Plan(ids, len(x), rows=rows)
+        kf.cumsum(x.detach(), by=ids[: len(x)])  # With a gradient, it becomes other operators.
         torch.vmap(kf.segment_var)(x.detach()[None], ids[None, -len(x) :])
     names = {operator.overloadpacket.__name__ for operator in seen.calls}
     modules = (_ops.operators, _ops.plans, _ops.products, _ops.keys)
@@ -99,7 +101,7 @@ def test_opcheck():
         torch.library.opcheck(operator, inputs)
 
 
-@pytest.mark.parametrize("model", [attention, nonlinear, scatters, scans])
+@pytest.mark.parametrize("model", [attention, nonlinear, scatters, scans, tables])
 def test_one_graph_serves_every_size(model):
     graph = compiled(model, dynamic=True)
     for sizes, stance in (((5, 11), "default"), ((7, 600), "fail_on_recompile")):
