@@ -12,7 +12,7 @@ from ..._derivatives import OPAQUE_STEPS, RULES, Toolkit
 from ..._derivatives.by_key import cumulative_by
 from ..._derivatives.segments import UNLIMITED
 from .. import _private
-from . import keys, operators, plans
+from . import keys, operators, plans, shapes
 from .library import Function, Operator
 
 
@@ -124,18 +124,12 @@ _OPAQUE = dict(
 
 
 def _cumulative_by(*arguments: Any) -> Tensor:
-    operator = operators.cumulative_by
-    call = SimpleNamespace(**dict(zip(operator.names, arguments, strict=True)))
-    operator.fake(*[_on_meta(each) for each in arguments])
+    call = SimpleNamespace(**dict(zip(operators.cumulative_by.names, arguments, strict=True)))
+    shapes.check_cumulative(*(*arguments[2:], call.by))
     if call.num_keys is not None:
         return cumulative_by(TOOLS, call, call.by, call.num_keys)
     checked = keys.to_keys(call.by, 0, UNLIMITED, False, "raise only", None, "cumulative", "by")
     return cumulative_by(TOOLS, call, checked, UNLIMITED)
-
-
-def _on_meta(value: Any) -> Any:
-    is_tensor = isinstance(value, Tensor)
-    return torch.empty(value.shape, dtype=value.dtype, device="meta") if is_tensor else value
 
 
 operators.cumulative_by.decompose(_cumulative_by)

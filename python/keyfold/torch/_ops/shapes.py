@@ -166,7 +166,11 @@ def bincount(
     return x.new_empty(shape, dtype=getattr(torch, str(spec.dtype)))
 
 
-def cumulative(
+def cumulative(x: Tensor, *others: Any) -> Tensor:
+    return _allocate(x, check_cumulative(x, *others), x.shape)
+
+
+def check_cumulative(
     x: Tensor,
     reduce: str,
     axis: int,
@@ -178,14 +182,14 @@ def cumulative(
     initial: Tensor | None,
     _skipna: bool,
     by: Tensor | None = None,
-) -> Tensor:
+) -> _spec.Spec:
     options = {"exclusive": exclusive, "reverse": reverse, "segments": segments, "decay": decay}
     spec = _infer(
         infer.cumulative, x, reduce, axis=axis, initial=initial, dtype=dtype, by=by, **options
     )
     if by is not None:
         _private.check(by.shape[0] == x.shape[axis])
-    return _allocate(x, spec, x.shape)
+    return spec
 
 
 def take(values: Tensor, ids: Tensor, axis: int) -> Tensor:
