@@ -66,6 +66,8 @@ def _run(name: str, first: Operand, *rest: Any) -> Operand:
     if "num_segments" in names:
         names.insert(3, "planned")
     call: dict[str, Any] = dict(itertools.zip_longest(names, (first, *rest)))
+    if "skipna" in call:
+        call["skipna"] = bool(call["skipna"])  # Most rules leave it out.
     given = dict(call)
     if "planned" in call:
         given["ids"], given["rows"] = _grouping(call["ids"], call["num_segments"], call.get("rows"))
