@@ -95,7 +95,8 @@ def test_second_derivatives(paddle, name):
         return [*map(to_numpy, driver.grad(penalty, *map(driver.tensor, floats)))]
 
     for got, expected in zip(second(paddle), second(Torch()), strict=True):
-        np.testing.assert_allclose(got, expected, rtol=1e-9)
+        # Terms that cancel, as for the weight of a lone value in an average, leave some rounding.
+        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", COMPLEX_CALLS)
