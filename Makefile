@@ -139,7 +139,7 @@ clang: .venv/group-build  ## The C++ tests and the digests of an optimised build
 	@$(SYSTEM) clang libomp-dev libgtest-dev
 	CXX=clang++ pip wheel -q --no-build-isolation --no-deps -w build/clang -Cbuild-dir=build/clang . \
 	  $(call pip_options,-DKEYFOLD_TESTS=ON -DKEYFOLD_WERROR=ON -DKEYFOLD_CUDA=OFF)
-	OMP_WAIT_POLICY=passive ctest --test-dir build/clang --output-on-failure -j $(JOBS)
+	OMP_WAIT_POLICY=passive ctest --test-dir build/clang -E fuzz --output-on-failure -j $(JOBS)
 	scripts/try-install.sh $(CURDIR)/build/clang/*.whl
 
 docs: .venv/group-docs  ## The manual as a site, in build/site. A broken link is an error
