@@ -120,5 +120,9 @@ def _contributions(
 
 def weighed(x: Tensor, weights: Tensor, accumulator: torch.dtype) -> Tensor:
     """Multiply each row by its weights, as a fold does."""
-    singly = Plan.from_offsets(torch.arange(len(x) + 1, device=x.device))
-    return segment_reduce(x, singly, weights=weights, dtype=accumulator)
+    return segment_reduce(x, singly(x), weights=weights, dtype=accumulator)
+
+
+def singly(x: Tensor) -> Plan:
+    """Return the Plan that makes each row a segment of its own."""
+    return Plan.from_offsets(torch.arange(len(x) + 1, device=x.device))

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from .. import _core
 from .._derivatives.arithmetic import accumulator, share
-from .._plan import Plan
 from .._reductions import REDUCTIONS, Reduction
 from .._scatter import scatter_nd
 from .._segment import segment_reduce
@@ -17,7 +16,7 @@ from .._types import ReduceName
 from ..torch._indices import identity
 from ..torch._ops.gradients import TOOLS
 from ._agreement import Facts, agree
-from ._blocks import Blocks, weighed
+from ._blocks import Blocks, singly, weighed
 from ._groups import Groups
 from ._owners import Owners, pick
 
@@ -204,5 +203,4 @@ def rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
     if values.dtype != torch.float64 or dtype.itemsize != 2:
         return values.to(dtype)
     # PyTorch would round twice, through float32. The maximum of one value is that value.
-    singly = Plan.from_offsets(torch.arange(len(values) + 1, device=values.device))
-    return segment_reduce(values, singly, None, "max", dtype=dtype)
+    return segment_reduce(values, singly(values), None, "max", dtype=dtype)

@@ -33,9 +33,8 @@ class _Spanning(Segments):
     def fold(self, values: Tensor, reduce: str = "sum", fill: float | None = None) -> Tensor:
         # No row reads the result of an empty segment, so the fill does not matter.
         present = None if self.present is None else self.present[0]
-        return self._folder.unrounded(REDUCTIONS[reduce], values[0], values.dtype, None, present)[
-            None
-        ]
+        folded = self._folder.unrounded(REDUCTIONS[reduce], values[0], values.dtype, None, present)
+        return folded[None]
 
     def fold_rows(
         self,
@@ -54,9 +53,8 @@ class _Spanning(Segments):
         return super().positions() + self._folder.first_position
 
     def tally(self, marks: Tensor) -> Tensor:
-        return self._folder.in_any_order(self.filled(marks.bool(), False)[0], "sum", torch.int64)[
-            None
-        ]
+        kept = self.filled(marks.bool(), False)[0]
+        return self._folder.in_any_order(kept, "sum", torch.int64)[None]
 
     def softmax(self, values: Tensor) -> Tensor:
         values = self.filled(values, -math.inf)
@@ -100,9 +98,8 @@ class _Recorded(_Spanning):
     def fold(self, values: Tensor, reduce: str = "sum", fill: float | None = None) -> Tensor:
         if reduce != "sum":  # The formulas take extremes only of constants.
             return super().fold(values, reduce, fill)
-        return Linear.apply(self._folder.total, self._folder.spread, self.filled(values, 0)[0])[
-            None
-        ]
+        terms = self.filled(values, 0)[0]
+        return Linear.apply(self._folder.total, self._folder.spread, terms)[None]
 
     def softmax(self, values: Tensor) -> Tensor:
         return _Softmax.apply(self._folder, self.present, values)

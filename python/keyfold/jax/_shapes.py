@@ -175,7 +175,7 @@ def to_keys(
     low: int,
     limit: int,
     wrap: bool,
-    invalid: Invalid,
+    invalid: str,
     among: Spec | None,
     where: str,
     argument: str,

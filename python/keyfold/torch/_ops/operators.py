@@ -146,7 +146,7 @@ cumulative_by = Operator(
     " bool reverse, Tensor? segments, Tensor? decay, ScalarType? dtype, Tensor? initial,"
     " bool skipna) -> Tensor",
     lambda by, count, *rest: _cumulative(by if count is None else native_plan(by, count), *rest),
-    lambda by, _count, *rest: shapes.cumulative(*(*rest, by)),
+    lambda by, _count, *rest: shapes.cumulative(*rest, by),
 )
 
 # These three serve the gradients; src/ops/primitives.h describes them.

@@ -166,8 +166,9 @@ def bincount(
     return x.new_empty(shape, dtype=getattr(torch, str(spec.dtype)))
 
 
-def cumulative(x: Tensor, *others: Any) -> Tensor:
-    return _allocate(x, check_cumulative(x, *others), x.shape)
+def cumulative(*arguments: Any) -> Tensor:
+    x = arguments[0]
+    return _allocate(x, check_cumulative(*arguments), x.shape)
 
 
 def check_cumulative(
