@@ -13,6 +13,14 @@ tools=build/bundle-tools-$version
 "$tools/bin/pip" install -q 'pip>=25.1'
 "$tools/bin/pip" install -q --group build
 
+if [[ ${PORTABLE_TOOLS:-} ]]; then
+  # The system's GoogleTest needs its newer glibc, so its source is built with these compilers.
+  export GTest_ROOT=$PORTABLE_TOOLS/gtest
+  cmake -S /usr/src/googletest -B "$GTest_ROOT/build" -G Ninja --log-level=WARNING \
+    -DBUILD_GMOCK=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON --install-prefix "$GTest_ROOT"
+  cmake --build "$GTest_ROOT/build" --target install >/dev/null
+fi
+
 rm -rf $bundle
 mkdir -p $bundle/bin
 install() {
