@@ -31,6 +31,7 @@ enum class DType : std::uint8_t {
   Float8E5M2,
 };
 
+/// The size of one element, in bytes.
 KEYFOLD_API std::int64_t itemsize(DType dtype);
 
 /// NumPy's name for the type: "float32", "bfloat16", "float8_e4m3fn".

@@ -25,6 +25,8 @@ struct PlanOptions {
 /// needs and never changes, so threads may share it.
 class KEYFOLD_API Plan {
  public:
+  /// `num_segments` is the largest id + 1 by default. An id out of range throws IndexError, unless
+  /// `options` drop it.
   explicit Plan(const Tensor& ids, std::optional<std::int64_t> num_segments = {},
                 const PlanOptions& options = {});
 

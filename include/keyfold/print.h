@@ -40,19 +40,26 @@ class KEYFOLD_API PrintScope {
   PrintOptions previous_;
 };
 
+/// Processes laid out on a grid, with a name for each of its axes.
 struct ProcessMesh {
   Shape shape;
   std::vector<std::int64_t> process_ids;  ///< In row-major order.
   std::vector<std::string> dim_names;
 };
 
+/// Each process along an axis of the mesh holds the whole tensor.
 struct Replicate {};
+
+/// Each holds one part of the axis `dim`.
 struct Shard {
   std::int64_t dim = 0;
 };
+
+/// Each holds a term, and the tensor is their reduction.
 struct Partial {
   Reduce reduce = Reduce::Sum;  ///< Sum, Prod, Min, Max or Mean.
 };
+
 using Placement = std::variant<Replicate, Shard, Partial>;
 
 /// What is printed of a tensor that is spread over processes.
@@ -72,6 +79,7 @@ KEYFOLD_API std::string to_string(const CSR& x, std::string_view prefix = "Tenso
 KEYFOLD_API std::string to_string(const SelectedRows& x, std::string_view prefix = "Tensor");
 KEYFOLD_API std::string to_string(const DistributedTensor& x, std::string_view prefix = "Tensor");
 
+/// These write what `to_string` returns.
 KEYFOLD_API std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 KEYFOLD_API std::ostream& operator<<(std::ostream& stream, const COO& x);
 KEYFOLD_API std::ostream& operator<<(std::ostream& stream, const CSR& x);

@@ -64,6 +64,7 @@ enum class Op : std::uint8_t {
   Concatenate,  ///< {axis}, of one or more operands.
 };
 
+/// Among the lengths of a Reshape, the operand's own length along that axis.
 inline constexpr std::int64_t kSameLength = -2;
 
 struct ProgramData;
@@ -72,6 +73,7 @@ struct ProgramData;
 /// arrays of each call. It never changes, so threads may share it.
 class KEYFOLD_API Program {
  public:
+  /// How many arrays of each kind `scan` takes, and how many outputs it stacks.
   int num_states() const;
   int num_inputs() const;
   int num_captures() const;
@@ -120,12 +122,16 @@ class KEYFOLD_API ProgramBuilder {
     return constant(Tensor::borrow(&value, {}, dtype_of<T>()));
   }
 
+  /// The result of `op`. Its entry in Op lists the attributes.
   Value apply(Op op, const std::vector<Value>& operands,
               const std::vector<std::int64_t>& attributes = {});
+
+  /// `value` in another type. Floats round to nearest, and integers wrap.
   Value cast(Value value, DType dtype);
   DType dtype(Value value) const;
 
-  /// Takes one new value for each state, of that state's type.
+  /// Takes one new value for each state, of that state's type. `scan` stacks the `emitted` values
+  /// of all steps.
   Program finish(const std::vector<Value>& new_states, const std::vector<Value>& emitted) const;
 
  private:

@@ -8,7 +8,8 @@
 namespace keyfold {
 
 /// The most threads that a CPU operator uses, for the whole process. No result depends on it.
-/// Until it is set, here or by KEYFOLD_NUM_THREADS, each call takes OpenMP's current number.
+/// Until it is set, here or by KEYFOLD_NUM_THREADS, each call takes OpenMP's current number. A
+/// number outside 1 to 1024 throws ValueError.
 KEYFOLD_API void set_num_threads(int n);
 KEYFOLD_API int get_num_threads();
 
@@ -28,6 +29,7 @@ struct Info {
   CudaInfo cuda;
 };
 
+/// What this build holds, and what it found on this machine.
 KEYFOLD_API Info info();
 
 /// While it lives, this thread's GPU work runs on `stream`, a cudaStream_t.

@@ -23,16 +23,16 @@ struct OneOrEach {
 };
 
 struct ScanOptions {
-  OneOrEach<std::int64_t> input_axes = 0;
-  OneOrEach<bool> input_reverse = false;
+  OneOrEach<std::int64_t> input_axes = 0;   ///< The axis that the steps run along.
+  OneOrEach<bool> input_reverse = false;    ///< The first step takes the last slice.
   OneOrEach<std::int64_t> output_axes = 0;  ///< Counted in the output, which has the new axis.
-  OneOrEach<bool> output_reverse = false;
+  OneOrEach<bool> output_reverse = false;   ///< The first step gives the last slice.
 };
 
 template <class Array>
 struct BasicScanResult {
-  std::vector<Array> states;
-  std::vector<Array> outputs;
+  std::vector<Array> states;   ///< After the last step.
+  std::vector<Array> outputs;  ///< The emitted values of all steps, stacked.
 };
 using ScanResult = BasicScanResult<Tensor>;
 
@@ -48,7 +48,8 @@ KEYFOLD_API ScanResult scan(const ScanBody& body, const std::vector<Tensor>& sta
                             const std::vector<Tensor>& inputs, const ScanOptions& options = {});
 
 /// The same loop with a fused body, which gives the same bits on any thread count and device.
-/// On a GPU every operation between a state and its new value must be elementwise.
+/// On a GPU every operation between a state and its new value must be elementwise. `captures` are
+/// the arrays that all steps share, in the order in which the builder declared them.
 KEYFOLD_API ScanResult scan(const Program& body, const std::vector<Tensor>& states,
                             const std::vector<Tensor>& inputs, const ScanOptions& options = {},
                             const std::vector<Tensor>& captures = {});

@@ -25,7 +25,7 @@ struct BasicScatterElementsOptions {
 using ScatterElementsOptions = BasicScatterElementsOptions<Tensor>;
 
 struct GatherNdOptions {
-  std::int64_t batch_dims = 0;
+  std::int64_t batch_dims = 0;  ///< So many leading axes are common to `data` and `indices`.
   Invalid invalid = Invalid::Raise;
 };
 
@@ -41,13 +41,18 @@ KEYFOLD_API Tensor scatter_nd(const Tensor& data, const Tensor& indices, const T
                               Reduce reduce = Reduce::None, const ScatterNdOptions& options = {});
 
 /// ONNX's ScatterElements: an update goes to its own position, with `axis` replaced by its index.
+/// `indices` and `updates` have one shape, and the rank of `data`. The rest is as in `scatter_nd`.
 KEYFOLD_API Tensor scatter_elements(const Tensor& data, const Tensor& indices,
                                     const Tensor& updates, Reduce reduce = Reduce::None,
                                     const ScatterElementsOptions& options = {});
 
-/// The reads that match the scatters. A dropped index reads 0.
+/// ONNX's GatherND: the block of `data` that each tuple along the last axis of `indices` names. A
+/// negative index wraps once, and a dropped one reads 0.
 KEYFOLD_API Tensor gather_nd(const Tensor& data, const Tensor& indices,
                              const GatherNdOptions& options = {});
+
+/// ONNX's GatherElements: each index reads its own position, with `axis` replaced by the index. The
+/// result has the shape of `indices`, and the rest is as in `gather_nd`.
 KEYFOLD_API Tensor gather_elements(const Tensor& data, const Tensor& indices,
                                    const GatherElementsOptions& options = {});
 

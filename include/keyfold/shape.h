@@ -70,6 +70,10 @@ using Strides = Shape;
 inline constexpr std::int64_t kUnknown = -1;
 
 /// What is known of a tensor without its data. No shape means that the rank is unknown.
+///
+/// Each operator has a function of the same name in `keyfold::infer`, which takes Specs. It returns
+/// all that they tell of the result, and throws the operator's TypeError or ValueError if no
+/// tensors of those Specs would do.
 struct Spec {
   std::optional<Shape> shape;
   DType dtype = DType::Float32;

@@ -51,6 +51,7 @@ class KEYFOLD_API COO {
 /// A matrix whose row r holds values[i] in column cols[i], for crows[r] <= i < crows[r + 1].
 class KEYFOLD_API CSR {
  public:
+  /// `crows` starts at 0, never falls, and has one entry more than there are rows.
   CSR(const Tensor& crows, const Tensor& cols, const Tensor& values, const Shape& shape);
 
   const Tensor& crows() const { return crows_; }
@@ -58,6 +59,7 @@ class KEYFOLD_API CSR {
   const Tensor& values() const { return values_; }
   const Shape& shape() const { return shape_; }
 
+  /// `to_coo` keeps the entries as they are. The other conversions are those of that COO.
   COO to_coo() const;
   Tensor to_dense(const std::optional<Scalar>& fill = {}) const;
   SelectedRows to_selected_rows(Reduce reduce = Reduce::Sum) const;
@@ -75,6 +77,7 @@ class KEYFOLD_API CSR {
 /// A tensor of `height` rows, of which row rows[i] is values[i].
 class KEYFOLD_API SelectedRows {
  public:
+  /// `rows` is a vector, with an entry for each position along the first axis of `values`.
   SelectedRows(const Tensor& rows, const Tensor& values, std::int64_t height);
 
   const Tensor& rows() const { return rows_; }
@@ -82,6 +85,7 @@ class KEYFOLD_API SelectedRows {
   std::int64_t height() const { return shape_[0]; }
   const Shape& shape() const { return shape_; }  ///< That of the dense tensor.
 
+  /// `to_coo` keeps the entries as they are. The other conversions are those of that COO.
   COO to_coo() const;
   Tensor to_dense(const std::optional<Scalar>& fill = {}) const;
   CSR to_csr(Reduce reduce = Reduce::Sum) const;

@@ -92,7 +92,7 @@ class KEYFOLD_API Tensor {
   const Shape& shape() const { return shape_; }
   const Strides& strides() const { return strides_; }
   Spec spec() const { return {shape_, dtype_}; }
-  bool is_contiguous() const;
+  bool is_contiguous() const;  ///< Whether it is row-major, without gaps.
 
   /// The number of elements.
   std::int64_t size() const { return size_; }
