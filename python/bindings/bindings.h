@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void bind_runtime(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_reductions(nb::module_& module);
+void bind_plan(nb::module_& module);
 void bind_segment(nb::module_& module);
 void bind_scatter(nb::module_& module);
 void bind_add_slices(nb::module_& module);

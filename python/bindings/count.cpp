@@ -6,8 +6,6 @@
 namespace keyfold::python {
 namespace {
 
-using Arg = nb::handle;
-
 PyObject* bin_error = nullptr;
 
 nb::object int_bincount(Arg x, Arg low, Arg high, Arg dtype, Arg invalid) {

@@ -6,8 +6,6 @@
 namespace keyfold::python {
 namespace {
 
-using Arg = nb::handle;
-
 /// One number goes to the values' device, even if it came as a NumPy scalar.
 std::optional<Tensor> array_or_number(Invocation& call, nb::handle value, const char* argument,
                                       Device device) {

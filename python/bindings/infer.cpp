@@ -14,8 +14,6 @@
 namespace keyfold::python {
 namespace {
 
-using Arg = nb::handle;
-
 std::optional<Shape> to_partial_shape(Arg shape, const char* argument) {
   if (shape.is_none()) return std::nullopt;
   return to_shape(shape, argument, true);

@@ -13,6 +13,8 @@
 
 namespace keyfold::python {
 
+using Arg = nb::handle;
+
 /// The package hands in keyfold._arrays, whose functions deal with other libraries' arrays.
 void set_array_helpers(nb::handle helpers);
 

@@ -29,6 +29,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_runtime(module);
   bind_tensor(module);
   bind_reductions(module);
+  bind_plan(module);
   bind_segment(module);
   bind_scatter(module);
   bind_add_slices(module);

@@ -18,7 +18,6 @@
 namespace keyfold::python {
 namespace {
 
-using Arg = nb::handle;
 using Tensors = std::vector<Tensor>;
 using Value = ProgramBuilder::Value;
 
@@ -118,10 +117,7 @@ class Arrays {
   }
 
   static Tensor plain(const Tensor& tensor) {
-    if (tensor.writable()) return tensor.contiguous();
-    Tensor copy = Tensor::empty(tensor.shape(), tensor.dtype(), tensor.device());
-    backend_for(tensor.device()).copy(tensor, copy);
-    return copy;
+    return tensor.writable() ? tensor.contiguous() : clone(tensor);
   }
 
   nb::object first_;

@@ -8,8 +8,6 @@
 namespace keyfold::python {
 namespace {
 
-using Arg = nb::handle;
-
 /// Python's numbers have no width, so updates given as such take the type of `data`.
 Tensor to_updates(Invocation& call, Arg updates, DType dtype) {
   Tensor given = call.array(updates, "updates");

@@ -13,8 +13,6 @@
 namespace keyfold::python {
 namespace {
 
-using Arg = nb::handle;
-
 auto check_coo(Arg indices, Arg values, Arg shape) {
   Invocation call("COO", values);
   const Tensor data = call.array(values, "values");

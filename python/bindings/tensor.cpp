@@ -56,11 +56,8 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
 
 Tensor converted(const Tensor& tensor, DType dtype, Device device, bool must_copy) {
   return Invocation::unlocked([&] {
-    Tensor result = tensor.to(dtype).to(device);
-    if (!must_copy || result.data() != tensor.data()) return result;
-    Tensor copy = Tensor::empty(result.shape(), dtype, device);
-    backend_for(device).copy(result, copy);
-    return copy;
+    const Tensor result = tensor.to(dtype).to(device);
+    return must_copy && result.data() == tensor.data() ? clone(result) : result;
   });
 }
 

@@ -62,8 +62,7 @@ def group(columns: Sequence[Array]) -> tuple[Any, tuple[KeyColumn, ...]]:
     device = origins[0][2] if origins[0] else "cpu"
     if all(origin and origin[2] == device and _is_whole(origin[1]) for origin in origins):
         native = _core.plan_from_keys(columns)
-        firsts = native.part("firsts", None)
-        keys = [_on_host(_core.take(_core.Tensor(each), firsts, 0)) for each in columns]
+        keys = [_on_host(each) for each in native.key_columns(None)]
     else:
         native, keys = _group_on_host([_on_host(each) for each in arrays], device)
     return native, tuple(map(KeyColumn, keys, origins))

@@ -121,13 +121,21 @@ class Backend {
     const Tensor memory = allocate_recycled({element_count(shape) + 1}, dtype);
     return memory.view(shape, row_major_strides(shape, itemsize(dtype)));
   }
-  /// Between tensors of one shape, any strides and any alignment, converting the type.
+  /// Between tensors of one shape, any strides and any alignment, converting the type. They may be
+  /// one view, and then nothing is done.
   virtual void copy(const Tensor& from, const Tensor& to) const = 0;
   /// Between contiguous tensors of one shape and type, of which one is here and the other anywhere.
   /// Host memory is ready, or free for reuse, on return.
   virtual void transfer(const Tensor& from, const Tensor& to) const = 0;
   /// Sets every element of a contiguous tensor.
   virtual void fill(const Tensor& to, const Element& value) const = 0;
+
+  /// A new tensor in which every element is `value`.
+  Tensor filled(const Shape& shape, DType dtype, const Element& value = {}) const {
+    Tensor tensor = allocate(shape, dtype);
+    fill(tensor, value);
+    return tensor;
+  }
 
   /// False while a graph is captured. The host can then read nothing, as compact groups need to.
   virtual bool can_wait() const { return true; }

@@ -33,4 +33,8 @@ KEYFOLD_PORTABLE constexpr int64_t ceil_div(int64_t a, int64_t b) {
   return a / b + (a % b != 0 ? 1 : 0);
 }
 
+KEYFOLD_PORTABLE constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
 }  // namespace keyfold

@@ -19,15 +19,13 @@ struct SettleOne {
   bool averages;
   double correction;
   Finish finish;
-  uint4 fill;
-  int out_width;
+  Filler fill;
   Alarm gate;
 
   __device__ void operator()(int64_t i) const {
     if (gate.has_rung()) return;
     const int64_t count = counts.data != nullptr ? counts.load<int64_t>(i, 0, 0) : 0;
-    if (counts.data != nullptr && count == nothing)
-      return store_word(out.at(i, 0, 0), fill, out_width);
+    if (counts.data != nullptr && count == nothing) return fill.store(out.at(i, 0, 0));
     T total = totals.load<T>(i, 0, 0);
     if constexpr (!std::is_integral_v<T>) {
       if (averages) total = divide_by_count(total, count, correction);
@@ -48,13 +46,11 @@ void settle(const Queue& queue, const Settle& settle) {
   const DType dtype = settle.totals.dtype();
   // As for a maximum, this type holds every value of the totals'.
   visit_accumulator(accumulator_for(dtype, dtype, Combine::Max), [&]<class T>() {
-    for_each(
-        queue, settle.out.size(),
-        SettleOne<T>{Cube(settle.totals), Cube(settle.counts), Cube(settle.divisors),
-                     Cube(settle.center), Cube(settle.out), settle.nothing, settle.averages,
-                     settle.correction, settle.finish,
-                     repeat_element(settle.fill, settle.out.dtype()).as<uint4>(),
-                     static_cast<int>(itemsize(settle.out.dtype())), Speculation::gate(queue)});
+    for_each(queue, settle.out.size(),
+             SettleOne<T>{Cube(settle.totals), Cube(settle.counts), Cube(settle.divisors),
+                          Cube(settle.center), Cube(settle.out), settle.nothing, settle.averages,
+                          settle.correction, settle.finish, Filler(settle.fill, settle.out.dtype()),
+                          Speculation::gate(queue)});
   });
 }
 

@@ -14,17 +14,14 @@ namespace {
 Tensor expanded(const Tensor& indices, const Shape& shape) {
   const int added = shape.size() - indices.rank();
   bool fits = added >= 0;
-  Strides strides;
-  for (int axis = 0; fits && axis < shape.size(); ++axis) {
-    const bool repeats = axis < added || indices.shape()[axis - added] == 1;
-    fits = repeats || indices.shape()[axis - added] == shape[axis];
-    strides.push_back(repeats ? 0 : indices.strides()[axis - added]);
+  for (int axis = 0; fits && axis < indices.rank(); ++axis) {
+    fits = indices.shape()[axis] == 1 || indices.shape()[axis] == shape[added + axis];
   }
   if (!fits) {
     fail<ValueError>("indices has shape ", indices.shape(), ", which does not expand to ", shape,
                      ", the shape of updates");
   }
-  return indices.view(shape, strides);
+  return broadcast(indices, shape);
 }
 
 /// `scatter` takes data, indices, updates, a Reduce and an optional `out`.

@@ -10,7 +10,7 @@ namespace {
 /// `split` is the data as (outer, limit, inner).
 Addressing by_tuples(Tuples tuples, const Shape& split) {
   const Shape shape = tuples.indices.shape();
-  tuples.indices = arrange(tuples.indices, shape);
+  tuples.indices = aligned(tuples.indices);
   return {tuples, element_count(shape.slice(0, shape.size() - 1)), split[1], split[0], split[2]};
 }
 

@@ -39,6 +39,8 @@ Tensor arrange(const Tensor& tensor, const Shape& shape) {
   return *view_as(clone(tensor), shape);
 }
 
+Tensor aligned(const Tensor& tensor) { return is_aligned(tensor) ? tensor : clone(tensor); }
+
 Tensor clone(const Tensor& tensor) {
   const Backend& backend = backend_for(tensor.device());
   Tensor copy = backend.allocate(tensor.shape(), tensor.dtype());

@@ -51,8 +51,11 @@ class Call {
 /// `tensor` in another shape as kernels need it: aligned, and copied only if it has to be.
 Tensor arrange(const Tensor& tensor, const Shape& shape);
 
+/// The same in its own shape.
+Tensor aligned(const Tensor& tensor);
+
 /// A new row-major copy.
-Tensor clone(const Tensor& tensor);
+KEYFOLD_API Tensor clone(const Tensor& tensor);
 
 /// The products of the dimensions before, within and after axes [first, last).
 Shape split_axes(const Shape& shape, int first, int last);

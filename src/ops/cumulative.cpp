@@ -28,15 +28,6 @@ Element empty_fold(const ReductionRule& rule, DType x, DType accumulator) {
   });
 }
 
-Tensor aligned(const Tensor& tensor) { return is_aligned(tensor) ? tensor : clone(tensor); }
-
-Tensor flip_last_axis(const Tensor& tensor) {
-  Strides strides = tensor.strides();
-  const int64_t stride = strides.back();
-  strides[tensor.rank() - 1] = -stride;
-  return tensor.view(tensor.shape(), strides, (tensor.shape().back() - 1) * stride);
-}
-
 /// Puts `axis` last and the others in Prefix's order, merged where every operand allows it. The
 /// order of independent axes is free, so no layout needs a copy.
 void move_axis_last(Prefix& prefix, int axis) {
@@ -105,7 +96,7 @@ Prefix lower(const Tensor& x, Reduce reduce, const CumulativeOptions& options, c
   move_axis_last(prefix, axis);
   if (options.reverse) {
     for (Tensor* tensor : {&prefix.x, &prefix.decay, &prefix.segments, &prefix.out}) {
-      if (tensor->has_storage()) *tensor = flip_last_axis(*tensor);
+      if (tensor->has_storage()) *tensor = flip(*tensor, tensor->rank() - 1);
     }
   }
   return prefix;
@@ -123,11 +114,9 @@ void move_last_values(const Backend& backend, const Tensor& x, CumulativeOptions
     check_narrowed_initial(backend, converting, *initial);
     initial = initial->to(dtype);
   } else if (options.skipna && is_inexact(dtype)) {
-    initial = backend.allocate({}, dtype);
-    backend.fill(*initial, to_element(double{quiet_nan()}, dtype, "fill"));
+    initial = backend.filled({}, dtype, to_element(double{quiet_nan()}, dtype, "fill"));
   }
-  options.decay = backend.allocate({}, DType::Int32);
-  backend.fill(*options.decay, {});
+  options.decay = backend.filled({}, DType::Int32);
   const int64_t bytes = std::min<int64_t>(itemsize(dtype), 8);
   const DType word = parse_dtype(join_text("int", 8 * bytes));
   for (int64_t offset = 0; offset < itemsize(dtype); offset += bytes) {
@@ -184,9 +173,7 @@ Tensor scan_by_key(const Call& call, const Tensor& x, Reduce reduce, const Segme
   Tensor start = output.target();
   if (std::holds_alternative<Plan>(by)) {  // It may have dropped some positions.
     order = to_keys(runs, rule_for(Invalid::Drop, keys.num_segments()), "by", order);
-    start = backend.allocate({}, result.dtype);
-    backend.fill(start, {});
-    start = broadcast(start, split);
+    start = broadcast(backend.filled({}, result.dtype), split);
   }
   backend.assign({results.reshape(split), start, output.target()},
                  Ids{order, rule_for(Invalid::Drop, groups.size)});

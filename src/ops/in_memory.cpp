@@ -52,7 +52,7 @@ IndexedAxes axes_of_elements(const Tensor& indices, int axis) {
 
 std::optional<InMemory> locate_in_memory(const Backend& backend, const Tensor& data,
                                          IndexedAxes axes) {
-  axes.tuples = arrange(axes.tuples, axes.tuples.shape());
+  axes.tuples = aligned(axes.tuples);
   std::optional<Tensor> row;
   while (!(row = as_row(data, axes.first_whole))) {
     if (axes.tuples.rank() == kMaxRank) return std::nullopt;

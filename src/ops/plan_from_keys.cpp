@@ -63,7 +63,7 @@ Digit joined(const Backend& backend, Digit left, Digit right) {
   const Tensor both = backend.allocate_recycled({2, length}, DType::Int64);
   backend.copy(backend.locate(left.ids), select_row(both, 0));
   backend.copy(backend.locate(right.ids), select_row(both, 1));
-  const Tuples pairs = {.indices = both.view({length, 2}, {both.strides()[1], both.strides()[0]}),
+  const Tuples pairs = {.indices = with_axis_first(both, 1),
                         .limits = {left.ids.rule.limit, right.ids.rule.limit},
                         .scales = {right.ids.rule.limit, 1},
                         .position_scales = {0},
@@ -89,7 +89,7 @@ Plan group_columns(const Backend& backend, const std::vector<Tensor>& columns) {
   for (const Tensor& column : columns) {
     const Tensor numbers = column.dtype() == DType::Bool ? column.to(DType::UInt8) : column;
     if (numbers.size() == 0) return Plan(numbers, 0);
-    for (const Digit& digit : digits_of(backend, arrange(numbers, numbers.shape()))) {
+    for (const Digit& digit : digits_of(backend, aligned(numbers))) {
       all = all.ids.values.has_storage() ? joined(backend, all, digit) : digit;
     }
   }

@@ -2,22 +2,11 @@
 
 #include "core/arrays/layout.h"
 #include "ops/plan.h"
+#include "ops/primitives.h"
 #include "ops/rules.h"
 #include "ops/segment_ids.h"
 
 namespace keyfold {
-namespace {
-
-Tensor in_order_of(const Groups& groups, const Tensor& by_position, const Backend& backend) {
-  if (!groups.order.has_storage()) return by_position;
-  const Shape column = {1, groups.size, 1};
-  const Tensor arranged = backend.allocate(column, by_position.dtype());
-  const Ids order = {groups.order, rule_for(Invalid::Drop, groups.size)};
-  backend.gather(by_position.reshape(column), order, arranged);
-  return arranged.reshape({groups.size});
-}
-
-}  // namespace
 
 PlannedRows::PlannedRows(const Plan& plan, const Tensor& rows, Invalid invalid) : kept_(plan) {
   const Call call("Plan", "rows", rows);
@@ -39,7 +28,7 @@ PlannedRows::PlannedRows(const Plan& plan, const Tensor& rows, Invalid invalid) 
   if (backend.largest_key({own, any_length}) <= highest<int32_t>()) own = own.to(DType::Int32);
   by_position_ = own.reshape(plan.shape());
   const Groups& groups = PlanAccess::groups(kept_);
-  const Tensor arranged = in_order_of(groups, own, backend);
+  const Tensor arranged = groups.order.has_storage() ? take(own, groups.order, 0) : own;
   if (arranged.dtype() == DType::Int32) grouped_ = arranged;
   const int64_t kept = narrow(groups.offsets, 0, groups.count(), 1).to_vector<int64_t>()[0];
   largest_ = backend.largest_key({narrow(arranged, 0, 0, kept), any_length});

@@ -13,14 +13,14 @@ Ids lenient_ids(const Call& call, const char* argument, const Tensor& ids, int64
   call.check(argument, ids);
   check_indices(argument, ids.spec());
   require_shape(argument, ids.spec(), Shape{kUnknown}, "a vector");
-  return {arrange(ids, ids.shape()), {.limit = limit, .drop_below = true, .drop_above = true}};
+  return {aligned(ids), {.limit = limit, .drop_below = true, .drop_above = true}};
 }
 
 }  // namespace
 
 Tensor count_up(int64_t length, Device device) {
-  const Tensor numbers = Tensor::empty({length}, DType::Int64, device);
-  backend_for(device).fill(numbers, Element::of(int64_t{1}));
+  const Tensor numbers =
+      backend_for(device).filled({length}, DType::Int64, Element::of(int64_t{1}));
   return cumulative(numbers, Reduce::Sum, {.exclusive = true, .out = numbers});
 }
 
@@ -71,7 +71,7 @@ Tensor locate(const Tensor& indices, const Shape& limits, const Shape& scales,
     fail<ValueError>("indices has the shape ", indices.shape(), "; it needs an axis for each of ",
                      position_scales, ", then an entry for each of ", limits, " and ", scales);
   }
-  return call.backend().locate(Tuples{arrange(indices, indices.shape()),
+  return call.backend().locate(Tuples{aligned(indices),
                                       limits,
                                       scales,
                                       position_scales,
@@ -108,8 +108,7 @@ Tensor evaluate_each(Term term, Finish finish, const Tensor& x,
   const Backend& backend = call.backend();
   // The sum of a single row does the arithmetic, and keeps all but the sign of a zero.
   const Shape row = {1, 1, x.size()};
-  const Tensor id = backend.allocate({1}, DType::Int64);
-  backend.fill(id, {});
+  const Tensor id = backend.filled({1}, DType::Int64);
   Fold fold = {.accumulator = x.dtype(), .values = arrange(x, row), .term = term, .finish = finish};
   if (center) fold.center = center->to(x.dtype()).reshape(row);
   fold.out = backend.allocate(row, x.dtype());

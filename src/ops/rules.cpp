@@ -63,11 +63,7 @@ DType result_dtype(const ReductionRule& rule, DType x, const std::optional<DType
 
 ReductionRule checked_rule(Reduce reduce, TakesReduce is_allowed) {
   if (!rule_of(reduce).name.empty() && is_allowed(reduce)) return rule_of(reduce);
-  std::string names;
-  for (const Reduce each : kReductions) {
-    if (is_allowed(each)) names += join_text(names.empty() ? "" : ", ", each);
-  }
-  fail<ValueError>("reduce is ", reduce, "; use one of ", names);
+  fail<ValueError>("reduce is ", reduce, "; use one of ", list_reductions(is_allowed));
 }
 
 int normalize_axis(const char* argument, int64_t axis, const char* array, int rank) {

@@ -29,14 +29,13 @@ std::optional<int64_t> count_places(const Shape& limits) {
 Ids flatten(const Tensor& indices, const Shape& limits, const Shape& padded) {
   const std::optional<int64_t> positions = count_places(padded);
   if (!positions) fail<MemoryError>("an array of shape ", limits, " is too large to address");
-  const Tensor aligned = arrange(indices, indices.shape());
-  const Shape shape = {aligned.shape()[1], aligned.shape()[0]};
-  const Tuples tuples = {
-      .indices = aligned.view(shape, {aligned.strides()[1], aligned.strides()[0]}),
-      .limits = limits,
-      .scales = row_major_strides(padded, 1),
-      .position_scales = {0},
-      .label = {"indices.T", shape}};
+  const Tensor transposed = with_axis_first(aligned(indices), 1);
+  const Shape& shape = transposed.shape();
+  const Tuples tuples = {.indices = transposed,
+                         .limits = limits,
+                         .scales = row_major_strides(padded, 1),
+                         .position_scales = {0},
+                         .label = {"indices.T", shape}};
   return {backend_for(indices.device()).locate(tuples), {*positions}, {"indices", {shape[0]}}};
 }
 
@@ -178,8 +177,8 @@ RankedRows rank_rows(const COO& coo) {
   shape[0] = selection.keys.size();
   const Ids places = flatten(indices, shape, shape);
   const int64_t count = rows.size();
-  const Tensor entries = backend.allocate({1, places.rule.limit, 1}, DType::Int64);
-  backend.fill(entries, Element::of(count));
+  const Tensor entries =
+      backend.filled({1, places.rule.limit, 1}, DType::Int64, Element::of(count));
   backend.assign({count_up(count, rows.device()).reshape({1, count, 1}), entries, entries}, places);
   return {selection.keys, entries.reshape({places.rule.limit, 1})};
 }

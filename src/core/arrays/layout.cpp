@@ -93,6 +93,21 @@ Tensor narrow(const Tensor& tensor, int axis, int64_t first, int64_t length) {
   return tensor.view(shape, tensor.strides(), empty ? 0 : first * tensor.strides()[axis]);
 }
 
+Tensor with_axis_first(const Tensor& tensor, int64_t axis) {
+  Shape shape = tensor.shape();
+  Strides strides = tensor.strides();
+  std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
+  std::rotate(strides.begin(), strides.begin() + axis, strides.begin() + axis + 1);
+  return tensor.view(shape, strides, 0);
+}
+
+Tensor flip(const Tensor& tensor, int axis) {
+  if (tensor.size() == 0) return tensor;
+  Strides strides = tensor.strides();
+  strides[axis] = -strides[axis];
+  return tensor.view(tensor.shape(), strides, (1 - tensor.shape()[axis]) * strides[axis]);
+}
+
 Tensor reinterpret(const Tensor& tensor, DType dtype) {
   const BorrowOptions options = {tensor.strides(), tensor.device(),
                                  std::make_shared<Tensor>(tensor)};

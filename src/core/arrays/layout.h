@@ -25,6 +25,12 @@ KEYFOLD_API std::optional<Tensor> view_as(const Tensor& tensor, const Shape& sha
 /// Positions [first, first + length) of one axis.
 KEYFOLD_API Tensor narrow(const Tensor& tensor, int axis, int64_t first, int64_t length);
 
+/// A view in which that axis comes before the others.
+Tensor with_axis_first(const Tensor& tensor, int64_t axis);
+
+/// A view in which that axis runs backwards.
+Tensor flip(const Tensor& tensor, int axis);
+
 /// The same bytes, read as another type of the same width.
 KEYFOLD_API Tensor reinterpret(const Tensor& tensor, DType dtype);
 

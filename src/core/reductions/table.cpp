@@ -42,16 +42,21 @@ std::string_view name(Reduce reduce) {
   return found.empty() ? "unknown" : found;
 }
 
+std::string list_reductions(TakesReduce takes) {
+  std::string names;
+  for (const Reduce each : kReductions) {
+    if (takes(each)) names += join_text(names.empty() ? "" : ", ", each);
+  }
+  return names;
+}
+
 Reduce parse_reduce(std::string_view text, TakesReduce takes) {
   for (const Reduce each : kReductions) {
     const ReductionRule rule = rule_of(each);
     if (text == rule.name || (text == rule.alias && !text.empty())) return each;
   }
-  std::string names;
-  for (const Reduce each : kReductions) {
-    if (takes(each)) names += join_text(names.empty() ? "" : ", ", each);
-  }
-  fail<ValueError>("reduce is \"", text, "\"; the reductions are ", names);
+
+  fail<ValueError>("reduce is \"", text, "\"; the reductions are ", list_reductions(takes));
 }
 
 Reduce parse_reduce(std::string_view text) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <limits>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "core/reductions/terms.h"
@@ -188,6 +189,9 @@ using TakesReduce = bool (*)(Reduce);
 constexpr bool segments_take(Reduce reduce) { return rule_of(reduce).combine.has_value(); }
 constexpr bool scatters_take(Reduce reduce) { return rule_of(reduce).is_plain(); }
 constexpr bool cumulative_takes(Reduce reduce) { return rule_of(reduce).running != Running::Never; }
+
+/// Their names, quoted and with commas.
+std::string list_reductions(TakesReduce takes);
 
 /// The error for an unknown name lists only those that the operator takes.
 KEYFOLD_API Reduce parse_reduce(std::string_view text, TakesReduce takes);

@@ -53,12 +53,4 @@ Tensor slice_at(const Tensor& sequence, int64_t step) {
                        sequence.size() == 0 ? 0 : step * sequence.strides()[0]);
 }
 
-Tensor with_axis_first(const Tensor& tensor, int64_t axis) {
-  Shape shape = tensor.shape();
-  Strides strides = tensor.strides();
-  std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
-  std::rotate(strides.begin(), strides.begin() + axis, strides.begin() + axis + 1);
-  return tensor.view(shape, strides, 0);
-}
-
 }  // namespace keyfold

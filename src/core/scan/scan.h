@@ -59,7 +59,4 @@ std::optional<StepLayout> view_layout(const StepNode& view, const StepLayout& op
 /// One position along axis 0.
 Tensor slice_at(const Tensor& sequence, int64_t step);
 
-/// A view in which that axis comes before the others.
-Tensor with_axis_first(const Tensor& tensor, int64_t axis);
-
 }  // namespace keyfold

@@ -17,10 +17,6 @@ namespace {
 
 constexpr int64_t kSwappedColumns = 128;
 
-void copy_start(const Assign& assign) {
-  if (!same_view(assign.start, assign.out)) copy(assign.start, assign.out);
-}
-
 template <int64_t kBytes>
 void store_picked(const Rows& updates, const Rows& out, const uint32_t* keys, const uint32_t* picks,
                   int64_t count) {
@@ -44,7 +40,7 @@ void assign_partitioned(const Assign& assign, const Ids& ids, int workers) {
   const Rows out(assign.out);
   Partition partition(ids, out.item_bytes, workers, {});
   largest_key(ids);  // A bad id must be found before the first round writes.
-  copy_start(assign);
+  copy(assign.start, assign.out);
   const auto store =
       visit_width(out.item_bytes, []<int64_t kBytes>() { return &store_piece<kBytes>; });
   const auto place = [&](const Partition::Placement& tile) {
@@ -69,7 +65,7 @@ void assign_key_ranges(const Assign& assign, const Ids& ids, int workers) {
       reader.read(first, std::min(kKeyTile, end - first), &keys[first]);
     }
   });
-  copy_start(assign);
+  copy(assign.start, assign.out);
 
   const Rows updates(assign.updates);
   const Rows out(assign.out);
@@ -92,7 +88,7 @@ void assign_key_ranges(const Assign& assign, const Ids& ids, int workers) {
 void assign_rows(const Assign& assign, const Ids& ids) {
   const Groups groups = group(ids, GroupLayout::Any);
   if (assign.out.size() == 0) return;
-  copy_start(assign);
+  copy(assign.start, assign.out);
   const Shape& shape = assign.out.shape();
   const bool swaps = shape[0] > shape[2] &&
                      shape[2] * itemsize(assign.out.dtype()) <= tuning::kWidestSwappedRowBytes;

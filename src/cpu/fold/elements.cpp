@@ -172,14 +172,14 @@ bool try_gather_elements(const Elements& elements, const Tensor& data, const Ten
 
 bool try_assign_elements(const Elements& elements, const Assign& assign) {
   if (!loop_is_right(elements, false, assign.out.size())) return false;
-  if (!same_view(assign.start, assign.out)) copy(assign.start, assign.out);
+  copy(assign.start, assign.out);
   return move<true>(elements, assign.updates, assign.out);
 }
 
 bool try_fold_elements(const Elements& elements, const Fold& fold) {
   const bool ordered = is_float(fold.out.dtype()) && !is_extreme(fold.combine);
   if (!loop_is_right(elements, ordered, fold.out.size())) return false;
-  if (!same_view(fold.start, fold.out)) copy(fold.start, fold.out);
+  copy(fold.start, fold.out);
   return combiner_for(fold.out.dtype())(elements, fold.combine, fold.values, fold.out);
 }
 

@@ -100,7 +100,7 @@ BatchFolder::BatchFolder(const FoldSetup& setup) : setup_(setup) {
     int64_t used = 0;
     const auto take = [&]<class T>(T*& part, int64_t count) {
       if (base != nullptr) part = reinterpret_cast<T*>(base + used);
-      used += ceil_div(count * int64_t{sizeof(T)}, kLineBytes) * kLineBytes;
+      used += round_up(count * int64_t{sizeof(T)}, kLineBytes);
     };
     take(runs_, most_runs_);
     take(run_keys_, most_runs_);

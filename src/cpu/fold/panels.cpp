@@ -33,7 +33,7 @@ void fold_panels(const Fold& fold, const Groups& groups, bool skips_absent, int6
   const Tensor buffer = allocate_scratch({1, length, step}, fold.values.dtype());
   for (int64_t first = 0; first < width; first += step) {
     const int64_t columns = std::min(step, width - first);
-    const int64_t stride = ceil_div(columns * item_bytes, kLineBytes) * kLineBytes;
+    const int64_t stride = round_up(columns * item_bytes, kLineBytes);
     part.values = buffer.view({1, length, columns}, {0, stride, item_bytes});
     copy(narrow(fold.values, 2, first, columns), part.values);
     part.out = narrow(fold.out, 2, first, columns);

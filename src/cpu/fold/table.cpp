@@ -63,9 +63,9 @@ CellTable::CellTable(const TableFold& job, int64_t most_keys)
 
 void CellTable::lay_out(int64_t rows, bool slotted) {
   const bool joined = kernel_.joined;
-  const auto whole_lines = [](int64_t bytes) { return ceil_div(bytes, kLineBytes) * kLineBytes; };
-  const int64_t cell_bytes = whole_lines(rows * kernel_.cell_bytes);
-  const int64_t word_bytes = joined ? 0 : whole_lines((limit_ + 1) * int64_t{sizeof(uint32_t)});
+  const int64_t cell_bytes = round_up(rows * kernel_.cell_bytes, kLineBytes);
+  const int64_t word_bytes =
+      joined ? 0 : round_up((limit_ + 1) * int64_t{sizeof(uint32_t)}, kLineBytes);
   const int64_t slot_bytes = slotted ? word_bytes : 0;
   memory_ = allocate_memory(cell_bytes + word_bytes + slot_bytes + kernel_.cell_bytes, 1);
   auto* memory = static_cast<std::byte*>(memory_.get());

@@ -61,7 +61,7 @@ Partition::Partition(const Ids& ids, int64_t item_bytes, int workers,
       item_bytes_(item_bytes),
       workers_(workers),
       buckets_(workers, hot_keys, static_cast<uint32_t>(ids.rule.limit)),
-      starts_stride_(ceil_div(buckets_.size(), 16) * int64_t{16}) {
+      starts_stride_(round_up(buckets_.size(), 16)) {
   const int64_t entry_bytes = item_bytes + int64_t{sizeof(uint32_t)};
   chunk_size_ = std::min({ceil_div(tuning::kChunkBytes, entry_bytes), int64_t{1} << kRankBits,
                           std::max<int64_t>(ceil_div(length_, workers), 1)});
@@ -72,7 +72,7 @@ Partition::Partition(const Ids& ids, int64_t item_bytes, int workers,
   starts_ = Scratch<uint32_t>(most_chunks_ * starts_stride_);
   worker_words_ = ceil_div(chunk_size_ * (entry_bytes + 8), kLineBytes) * 16;
   staging_ = Scratch<uint32_t>(worker_words_ * workers);
-  const int64_t entries = ceil_div(most_chunks_ * chunk_size_, 16) * 16;
+  const int64_t entries = round_up(most_chunks_ * chunk_size_, 16);
   entries_ = allocate_memory(entries, entry_bytes);
   keys_ = static_cast<uint32_t*>(entries_.get());
   items_ = reinterpret_cast<std::byte*>(keys_ + entries);

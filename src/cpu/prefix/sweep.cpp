@@ -6,6 +6,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/runtime/isa.h"
+#include "cpu/runtime/prefetch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyfold::cpu::HWY_NAMESPACE {
@@ -129,7 +130,6 @@ SweepKernel choose_sweep(const Prefix& prefix) {
   });
 }
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kPrefetchLines = 4;
 
 /// The side of the squares that are transposed in registers.
@@ -174,7 +174,7 @@ HWY_INLINE void transpose_band(TileRows lines, TileRows tile, int64_t length) {
                                      kIntoTile ? in_tile : in_lines);
   };
   int64_t i = 0;
-  for (constexpr int64_t kStep = kCacheLine / kSize; i + kStep <= length; i += kStep) {
+  for (constexpr int64_t kStep = kLineBytes / kSize; i + kStep <= length; i += kStep) {
     // Lines read side by side are too short for the processor to see where they lead.
     for (int64_t line = kPrefetchLines; line < kPrefetchLines + kCount; ++line) {
       __builtin_prefetch(lines.from(line).data + i * kSize);

@@ -44,7 +44,7 @@ std::vector<Axis> merged_axes(const Tensor& from, const Tensor& to) {
 }  // namespace
 
 void copy(const Tensor& from, const Tensor& to) {
-  if (to.size() == 0) return;
+  if (to.size() == 0 || same_view(from, to)) return;
   const Converter run = converter(from.dtype(), to.dtype());
   const int workers = workers_for(to.size() * itemsize(to.dtype()), tuning::kCopiedBytesPerWorker);
   if (workers == 1 && from.is_contiguous() && to.is_contiguous()) {

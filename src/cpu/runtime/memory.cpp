@@ -6,12 +6,12 @@
 
 #include "core/arrays/layout.h"
 #include "cpu/runtime/memory_limit.h"
+#include "cpu/runtime/prefetch.h"
 #include "cpu/runtime/spare_pages.h"
 
 namespace keyfold::cpu {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
 // From 32 MiB, alignment included, malloc maps fresh pages for every request. Below that, it reuses
 // freed ones, which is faster than any page fault.
@@ -22,10 +22,12 @@ constexpr size_t kCountedSize = size_t{1} << 20;
 // No process runs in less, so a call that stays below it need not ask for the limit.
 constexpr size_t kLeastLimit = size_t{16} << 20;
 
-constexpr size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+constexpr size_t whole_huge_pages(size_t bytes) {
+  return (bytes + kHugePage - 1) / kHugePage * kHugePage;
+}
 
 void* map_huge_pages(size_t bytes) {
-  const size_t length = round_up(bytes, kHugePage);
+  const size_t length = whole_huge_pages(bytes);
   void* mapped =
       mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -39,7 +41,7 @@ void* map_huge_pages(size_t bytes) {
 
 /// Aligns by hand, with malloc's own pointer just below: aligned_alloc is several times slower.
 void* allocate_on_heap(size_t bytes, bool zeroed) {
-  const size_t alignment = bytes >= kAdvisedSize ? kHugePage : kCacheLine;
+  const size_t alignment = bytes >= kAdvisedSize ? kHugePage : kLineBytes;
   void* block = std::malloc(bytes + alignment);
   if (block == nullptr) return nullptr;
   void* start =
@@ -52,7 +54,7 @@ void* allocate_on_heap(size_t bytes, bool zeroed) {
 
 void* obtain(size_t bytes, bool zeroed) {
   if (bytes < kMappedSize) return allocate_on_heap(bytes, zeroed);
-  void* spare = zeroed ? nullptr : take_spare(round_up(bytes, kHugePage));
+  void* spare = zeroed ? nullptr : take_spare(whole_huge_pages(bytes));
   return spare != nullptr ? spare : map_huge_pages(bytes);
 }
 
@@ -81,9 +83,9 @@ void Release::operator()(void* memory) const {
   if (bytes < kMappedSize) {
     std::free(static_cast<void**>(memory)[-1]);
   } else if (is_scratch) {
-    keep_spare(memory, round_up(bytes, kHugePage));
+    keep_spare(memory, whole_huge_pages(bytes));
   } else {
-    munmap(memory, round_up(bytes, kHugePage));
+    munmap(memory, whole_huge_pages(bytes));
   }
 }
 
@@ -120,7 +122,7 @@ void expect_writes(const Tensor& zeros, int64_t rows, int64_t row_bytes) {
   constexpr int64_t kFewestPagesPerWrite = 4;
   const int64_t bytes = zeros.size() * itemsize(zeros.dtype());
   if (rows < bytes / kFewestPagesPerWrite / (row_bytes + int64_t{kSmallPage})) {
-    madvise(zeros.data(), round_up(bytes, kHugePage), MADV_NOHUGEPAGE);
+    madvise(zeros.data(), whole_huge_pages(bytes), MADV_NOHUGEPAGE);
   }
 }
 

@@ -173,7 +173,7 @@ void place_buffers(Schedule& schedule, int first_slot, const std::vector<int64_t
   // Offsets, by their size and the last instruction that needs them.
   std::multimap<std::pair<int64_t, int>, int64_t> taken;
   for (const auto& [birth, buffer] : by_birth) {
-    const int64_t size = ceil_div(sizes[buffer], kCacheLine) * kCacheLine;
+    const int64_t size = round_up(sizes[buffer], kLineBytes);
     int64_t& offset = schedule.buffer_offsets[buffer];
     const auto oldest = taken.lower_bound({size, -1});
     if (oldest != taken.end() && oldest->first < std::pair(size, birth)) {

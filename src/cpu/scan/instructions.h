@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "core/scan/scan.h"
+#include "cpu/runtime/prefetch.h"
 #include "cpu/scan/kernels.h"
 
 namespace keyfold::cpu::interpreter {
-
-inline constexpr int64_t kCacheLine = 64;
 
 /// A value's layout, from an address that a table of slots gives at run time.
 struct Place : StepLayout {

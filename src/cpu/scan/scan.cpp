@@ -20,7 +20,7 @@ struct Job {
   std::vector<Tensor> states;
 };
 
-class alignas(kCacheLine) Worker {
+class alignas(kLineBytes) Worker {
  public:
   Worker(const Job& job, Checkpoint checkpoint)
       : job_(job), scan_(job.scan), checkpoint_(checkpoint) {}

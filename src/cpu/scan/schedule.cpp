@@ -19,7 +19,7 @@ Stage stage_of(Phase phase) { return static_cast<Stage>(phase); }
 static_assert(static_cast<Stage>(Phase::After) == kAfter);
 
 /// Rows that lie so far apart fall into few of the cache's sets.
-bool crowds_cache(int64_t pitch) { return pitch != 0 && pitch % (4 * kCacheLine) == 0; }
+bool crowds_cache(int64_t pitch) { return pitch != 0 && pitch % (4 * kLineBytes) == 0; }
 
 Shape natural_order(int rank) {
   Shape order;
@@ -46,10 +46,9 @@ bool is_uniform(const Place& place, const Shape& axes) {
   return std::all_of(axes.begin(), axes.end(), [&](int64_t axis) { return !place.strides[axis]; });
 }
 
-Place without_axis(Place place, int64_t axis) {
-  const int rank = place.shape.size();
-  place.shape = place.shape.slice(0, axis).append(place.shape.slice(axis + 1, rank));
-  place.strides = place.strides.slice(0, axis).append(place.strides.slice(axis + 1, rank));
+Place at_start_of(Place place, int axis) {
+  place.shape = without_axis(place.shape, axis);
+  place.strides = without_axis(place.strides, axis);
   return place;
 }
 
@@ -143,7 +142,7 @@ class Compiler {
     for (int position = order.size() - 1; position >= 0; --position) {
       place.strides[order[position]] = bytes;
       bytes *= shape[order[position]];
-      if (padded && crowds_cache(bytes)) bytes += kCacheLine;
+      if (padded && crowds_cache(bytes)) bytes += kLineBytes;
     }
     buffer_sizes_.push_back(bytes);
     return place;
@@ -369,7 +368,7 @@ class Compiler {
     Loop depth = {places[1].shape[axis]};
     for (size_t array = 1; array < places.size(); ++array) {
       depth.strides[array] = places[array].strides[axis];
-      places[array] = without_axis(places[array], axis);
+      places[array] = at_start_of(places[array], static_cast<int>(axis));
     }
     Instruction instruction = make_instruction(stage(id), places, order(id));
     instruction.is_fold = true;

@@ -26,8 +26,6 @@ constexpr double kInstructionWork = 32;
 constexpr double kRoundWork = 1 << 28;
 constexpr int64_t kMinRoundSteps = 4;
 
-int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
-
 /// The last axis that is longer than 1, or -1.
 int inner_axis(const Shape& shape) {
   int axis = shape.size() - 1;

@@ -39,8 +39,7 @@ struct FoldResult {
   Integers keys;  ///< With storage, empty groups are skipped.
   Cube center;
   Cube out;
-  uint4 fill = {};  ///< Copies of one element of `out`, which the accumulator may not hold.
-  int out_width = 0;
+  Filler fill;
   bool averages = false;
   double correction = 0;
   Finish finish = Finish::None;
@@ -278,10 +277,10 @@ struct FoldKernel {
   __device__ void store_fill(const Cell& cell) const {
     const FoldResult& result = level.result;
     std::byte* const first = result.out.at(cell.o, cell.key, cell.j);
-    if (kWidth > 1 && result.packed) return store_word(first, result.fill, kWidestWord);
+    if (kWidth > 1 && result.packed) return store_word(first, result.fill.copies, kWidestWord);
 #pragma unroll 1
     for (int c = 0; c < kWidth; ++c) {
-      store_word(first + c * result.out.strides[2], result.fill, result.out_width);
+      result.fill.store(first + c * result.out.strides[2]);
     }
   }
 

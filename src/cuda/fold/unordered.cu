@@ -149,8 +149,7 @@ struct FinishCell {
   Table table;
   Cube start;
   Cube out;
-  uint4 fill;
-  int out_width;
+  Filler fill;
   bool in_place;
   Alarm gate;
 
@@ -164,7 +163,7 @@ struct FinishCell {
     const bool is_untouched = word == 0 && (table.marks == nullptr || table.marks[key] == 0);
     if (is_untouched && in_place) return;
     if (is_untouched && start.data == nullptr) {
-      return store_word(out.at(o, key, j), fill, out_width);
+      return fill.store(out.at(o, key, j));
     }
     const Value total = word == 0 ? R::identity() : Words<R>::value_of(word);
     out.store(o, key, j,
@@ -195,12 +194,11 @@ void run(const Queue& queue, const Fold& fold, const Ids& ids) {
                 table, team_bits, rows_gate},
          std::min<int64_t>(blocks, int64_t{queue.traits().multiprocessors} * Kernel::kResident));
   rejections.raise(ids);
-  for_each(queue, fold.out.size(),
-           FinishCell<R>{table, Cube(fold.start), Cube(fold.out),
-                         repeat_element(fold.fill, fold.out.dtype()).as<uint4>(),
-                         static_cast<int>(itemsize(fold.out.dtype())),
-                         fold.start.has_storage() && same_view(fold.start, fold.out),
-                         Speculation::gate(queue)});
+  for_each(
+      queue, fold.out.size(),
+      FinishCell<R>{table, Cube(fold.start), Cube(fold.out), Filler(fold.fill, fold.out.dtype()),
+                    fold.start.has_storage() && same_view(fold.start, fold.out),
+                    Speculation::gate(queue)});
 }
 
 bool suits_atomics(const Fold& fold, const Ids& ids) {

@@ -56,6 +56,19 @@ __device__ inline void store_word(void* to, uint4 word, int64_t bytes) {
   }
 }
 
+/// A result's element as kernels carry it, since their accumulator may not hold it.
+struct Filler {
+  Filler() = default;
+  Filler(const Element& value, DType dtype)
+      : copies(repeat_element(value, dtype).as<uint4>()),
+        width(static_cast<int>(itemsize(dtype))) {}
+
+  __device__ void store(void* to) const { store_word(to, copies, width); }
+
+  uint4 copies = {};
+  int width = 0;
+};
+
 /// Calls f.operator()<Word>() with a type of that size and alignment.
 template <class F>
 void visit_word(int64_t bytes, F&& f) {

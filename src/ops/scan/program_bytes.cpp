@@ -42,7 +42,7 @@ void write_list(std::string& bytes, const List& list) {
 void write_constant(std::string& bytes, const Tensor& constant) {
   write_list(bytes, constant.shape());
   bytes.append(constant.data<char>(), constant.size() * itemsize(constant.dtype()));
-  bytes.resize(ceil_div(std::ssize(bytes), kWord) * kWord);
+  bytes.resize(round_up(std::ssize(bytes), kWord));
 }
 
 class Reader {

@@ -16,10 +16,6 @@ DType computing_type(Op op, DType dtype) {
   return is_float(dtype) ? DType::Float32 : DType::Int32;
 }
 
-Shape without(const Shape& shape, int axis) {
-  return shape.slice(0, axis).append(shape.slice(axis + 1, shape.size()));
-}
-
 Tensor extreme_of_nothing(Op op, DType dtype) {
   if (dtype == DType::Bool) return Tensor::of<int64_t>({op == Op::Min ? 1 : 0}, Shape{}).to(dtype);
   const double bound = op == Op::Min ? highest<double>() : lowest<double>();
@@ -204,8 +200,7 @@ class Lowering {
     int64_t length = 1;
     for (const int64_t axis : axes) length *= shape[axis];
     order = order.slice(0, first).append(axes).append(order.slice(first, order.size()));
-    merged =
-        merged.slice(0, first).append(Shape{length}).append(merged.slice(first, merged.size()));
+    merged = with_axis(merged, static_cast<int>(first), length);
     return nodes_.view(Op::Reshape, nodes_.transpose(id, order), merged);
   }
 
@@ -214,7 +209,7 @@ class Lowering {
     const int64_t axis = axes.empty() ? 0 : axes[0];
     operand = merge_axes(operand, axes, axis);
     const int64_t length = nodes_.shape(operand)[axis];
-    const Shape shape = without(nodes_.shape(operand), axis);
+    const Shape shape = without_axis(nodes_.shape(operand), axis);
     const DType dtype = nodes_.dtype(operand);
     if (length == 0 && (node.op == Op::Min || node.op == Op::Max)) {
       return nodes_.view(Op::Broadcast, constant(extreme_of_nothing(node.op, node.dtype)), shape);
@@ -246,7 +241,7 @@ class Lowering {
     const int axis = both.size() - std::min(right.size(), 2);
     a = nodes_.view(Op::Broadcast, nodes_.view(Op::Reshape, a, left), both);
     b = nodes_.view(Op::Broadcast, nodes_.view(Op::Reshape, b, right), both);
-    return nodes_.compute(Op::MatMul, nodes_.dtype(a), without(both, axis), {a, b}, {axis});
+    return nodes_.compute(Op::MatMul, nodes_.dtype(a), without_axis(both, axis), {a, b}, {axis});
   }
 
   int rearrange(const Node& node, const std::vector<int>& operands, const Shape& shape) {

@@ -34,10 +34,8 @@ Tensors allocate_all(const std::vector<Spec>& specs, Device device) {
   return tensors;
 }
 
-Tensors aligned(Tensors tensors) {
-  for (Tensor& tensor : tensors) {
-    if (!is_aligned(tensor)) tensor = clone(tensor);
-  }
+Tensors all_aligned(Tensors tensors) {
+  for (Tensor& tensor : tensors) tensor = aligned(tensor);
   return tensors;
 }
 
@@ -47,19 +45,13 @@ Tensors by_step(Tensors sequences, const OneOrEach<int64_t>& axes, const OneOrEa
     Tensor& sequence = sequences[index];
     const int64_t axis = (option_for(axes, index) + sequence.rank()) % sequence.rank();
     sequence = with_axis_first(sequence, axis);
-    if (!option_for(reverse, index) || sequence.size() == 0) continue;
-    Strides strides = sequence.strides();
-    strides[0] = -strides[0];
-    sequence = sequence.view(sequence.shape(), strides, (1 - sequence.shape()[0]) * strides[0]);
+    if (option_for(reverse, index)) sequence = flip(sequence, 0);
   }
   return sequences;
 }
 
 Tensor zero_slice(const Tensor& sequence) {
-  const Backend& backend = backend_for(sequence.device());
-  Tensor zeros = backend.allocate(sequence.shape().slice(1, sequence.rank()), sequence.dtype());
-  backend.fill(zeros, {});
-  return zeros;
+  return backend_for(sequence.device()).filled(without_axis(sequence.shape(), 0), sequence.dtype());
 }
 
 Tensors clones(Tensors tensors) {
@@ -149,9 +141,9 @@ ScanResult FusedScan::run(const std::function<void()>& poll) const {
 void FusedScan::run_into(const ScanResult& out, const std::function<void()>& poll) const {
   const Call call("scan", "input 0", inputs_[0]);
   const ScanArrays arrays = {
-      aligned(states_),
-      by_step(aligned(inputs_), options_.input_axes, options_.input_reverse),
-      aligned(captures_),
+      all_aligned(states_),
+      by_step(all_aligned(inputs_), options_.input_axes, options_.input_reverse),
+      all_aligned(captures_),
       {out.states, by_step(out.outputs, options_.output_axes, options_.output_reverse)}};
   const bool has_steps = arrays.inputs[0].shape()[0] > 0;
   for (size_t index = 0; index < states_.size(); ++index) {
