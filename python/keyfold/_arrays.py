@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._adapters import PLAIN, Adapter, Array, adapter_named, adapter_of, is_instance
+from ._adapters import PLAIN, Adapter, Array, adapter_of, adapter_owning, is_instance
 from ._adapters.streams import CallStream
 from ._lossless import Gaps, Loss, as_array, has_mask
 
@@ -110,6 +110,6 @@ def dtype_name(dtype: object, where: str, argument: str) -> str:
     if isinstance(dtype, str) and dtype.startswith(("bfloat", "float8")):
         return dtype
     try:
-        return adapter_named(type(dtype).__module__.partition(".")[0]).dtype_name(dtype)
+        return adapter_owning(dtype).dtype_name(dtype)
     except TypeError:
         raise TypeError(f'{where}: {argument} is {dtype!r}; name a type, like "float32"') from None

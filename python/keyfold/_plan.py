@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _key_columns
-from ._adapters import PLAIN, Array, Grouping, adapter_named, adapter_of
+from ._adapters import PLAIN, Array, Grouping, adapter_of, adapter_owning
 from ._key_columns import KeyColumn
 from ._types import Invalid
 
@@ -128,17 +128,17 @@ class Plan:
     @property
     def counts(self) -> Array:
         """Each segment's size, as int64."""
-        return self._export("counts")
+        return self._grouping.part("counts")
 
     @property
     def offsets(self) -> Array:
         """Where each segment starts in `order`, and where the last one ends, as int64."""
-        return self._export("offsets")
+        return self._grouping.part("offsets")
 
     @property
     def order(self) -> Array:
         """The flat positions in stable order of their ids, dropped ones last, as int64."""
-        return self._export("order")
+        return self._grouping.part("order")
 
     @property
     def keys(self) -> tuple[Array, ...]:
@@ -148,9 +148,6 @@ class Plan:
                 "only a Plan from Plan.from_keys has keys; here, segment s has id s"
             )
         return tuple(column.export() for column in self._keys)
-
-    def _export(self, part: str) -> Array:
-        return self._part(self._grouping, part)
 
     def to(self, device: Any, *, non_blocking: bool = False) -> "Plan":
         """Return this Plan on another device, with its rows and keys.
@@ -172,26 +169,22 @@ class Plan:
         """
         adapter = self._grouping.adapter
         if adapter is PLAIN:
-            adapter = adapter_named(type(device).__module__.partition(".")[0])
-        keys = self._part(self._grouping, "keys")
+            adapter = adapter_owning(device)
+        keys = self._grouping.part("keys")
         moved = adapter.moved(keys, device)
         if moved is keys:
             return self
-        rows = self._product and adapter.moved(self._part(self._product, "rows"), device)
+        rows = self._product and adapter.moved(self._product.part("rows"), device)
         plan = Plan(moved, self.num_segments, rows=rows, invalid="drop")
         plan._keys = tuple(column.on(_core.Tensor(moved).device) for column in self._keys)
         return plan
-
-    @staticmethod
-    def _part(grouping: Grouping, name: str) -> Array:
-        return grouping.adapter.plan_part(grouping, name)
 
     def __deepcopy__(self, _memo: object) -> "Plan":
         return Plan._of(self._grouping, self._product, self._keys)  # None ever changes.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = self._product and _packed(self._part(self._product, "rows"))
-        ids = _packed(self._part(self._grouping, "keys"))
+        rows = self._product and _packed(self._product.part("rows"))
+        ids = _packed(self._grouping.part("keys"))
         return restore, (ids, self.num_segments, rows, *(each.packed() for each in self._keys))
 
     def __repr__(self) -> str:
@@ -221,7 +214,7 @@ def _unpacked(packed: tuple[Any, ...]) -> Array:
         return array
     if hasattr(model, "device"):
         return adapter_of(model).moved(array, model.device)
-    return adapter_named(type(model).__module__.partition(".")[0]).moved(array, model)
+    return adapter_owning(model).moved(array, model)
 
 
 def restore(
@@ -270,4 +263,4 @@ def take_out_rows(
     if product is None:
         return ids, rows, invalid
     kept = Plan._of(Grouping(product.adapter, product.native.kept))
-    return kept, product.adapter.plan_part(product, "rows"), strict(invalid)
+    return kept, product.part("rows"), strict(invalid)

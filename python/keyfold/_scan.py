@@ -1,6 +1,6 @@
 """Loops over time with any body."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,10 @@ import numpy as np
 from . import _core
 from ._adapters import Array, is_compiling
 from ._dispatch import route
-from ._fuse import Fused, PlainSpec, Trace, as_tuple, describe
+from ._fuse import Body, Fused, PlainSpec, Trace, as_tuple, describe
 from ._spec import Spec
 
 __all__ = ["fuse", "scan"]
-
-Body = Callable[..., Any]
 
 
 def scan(

@@ -142,6 +142,12 @@ class Adapter:
     def sparse_parts(self, tensor: Any) -> tuple[str, tuple[Array, ...]]:
         raise TypeError(f"{type(tensor).__name__} is not a sparse tensor that keyfold knows")
 
+    def as_own(self, array: Array, tensor_class: type) -> Array:
+        """Return the array if it is of the framework's class, and otherwise a copy that is."""
+        if isinstance(array, tensor_class):
+            return array
+        return self.adopt(_core.Tensor(array).to(copy=True))
+
     def make_sparse(self, layout: str, arrays: tuple[Array, ...], shape: tuple[int, ...]) -> Any:
         raise TypeError("keyfold knows no sparse tensor of this framework")
 
@@ -168,6 +174,10 @@ class Grouping:
         self.shape: tuple[int, ...] = tuple(native.shape)
         # A framework's graph holds only arrays, so it keeps one here that stands for the Plan.
         self.stand_ins: dict[str, Array] = {}
+
+    def part(self, name: str) -> Array:
+        """Return its "keys", "rows", "counts", "offsets" or "order", in the ids' library."""
+        return self.adapter.plan_part(self, name)
 
     def check_num_segments(self, where: str, num_segments: int | None) -> None:
         if num_segments is not None and num_segments != self.num_segments:

@@ -125,6 +125,11 @@ def adapter_named(module: str) -> Adapter:
     return _FRAMEWORKS[module][1]() if module in _FRAMEWORKS else PLAIN
 
 
+def adapter_owning(thing: object) -> Adapter:
+    """Return the adapter of the library that a dtype or a device comes from."""
+    return adapter_named(type(thing).__module__.partition(".")[0])
+
+
 def loaded_adapters() -> list[Adapter]:
     """Return the adapters of the frameworks that the process has imported."""
     return [adapter_named(module) for module in _FRAMEWORKS if sys.modules.get(module) is not None]

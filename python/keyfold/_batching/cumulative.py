@@ -1,6 +1,7 @@
 """The rule for running reductions."""
 
 from .._adapters import Array
+from .._derivatives.places import spans
 from .batch import Batch, Result
 
 
@@ -20,18 +21,14 @@ def _cumulative(batch: Batch) -> Result:
     segments = tools.astype(call.segments, tools.xp.int64)
     starts = (segments != tools.xp.roll(segments, 1, 1)) | (tools.arange(length, x) == 0)
     runs = tools.ops.cumulative(batch.joined(starts, 0), "sum", 0, False, False, *[None] * 4)
-    if decay is not None and (batch.varies("decay") or _spans(decay, axis - rank)):
+    if decay is not None and (batch.varies("decay") or spans(decay, axis - rank)):
         decay = batch.aligned("decay", rank)
-        decay = decay if _spans(decay, axis - rank) else batch.repeated(decay, axis + 1, length)
+        decay = decay if spans(decay, axis - rank) else batch.repeated(decay, axis + 1, length)
         decay = batch.joined(decay, axis)
     initial = None if batch.varies("initial") else call.initial
     x = batch.joined(x, axis)
     result = batch.run(x=x, axis=axis, segments=runs, decay=decay, initial=initial)
     return batch.parted(result, axis, length), axis
-
-
-def _spans(decay: Array, axis_from_end: int) -> bool:
-    return bool(decay.ndim >= -axis_from_end and decay.shape[axis_from_end] != 1)
 
 
 def _one_by_one(batch: Batch) -> Array:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from types import SimpleNamespace
 
 from .._adapters import Array
 from .._derivatives.places import covered_axes
@@ -24,8 +23,7 @@ def _segments(batch: Batch) -> Result:
     call = batch.call
     batch.check(num_segments=0 if call.num_segments is None else call.num_segments)
     rows, axis = getattr(call, "rows", None), getattr(call, "axis", 0)
-    item_ids = SimpleNamespace(ndim=len(batch.shape("ids")))
-    first, last = covered_axes(len(batch.shape("x")), item_ids, axis, rows)
+    first, last = covered_axes(len(batch.shape("x")), len(batch.shape("ids")), axis, rows)
     if batch.varies("ids", "rows"):
         return _with_keys_apart(batch, first)
     if hasattr(call, "axis") and batch.shape("x") and not batch.varies("weights"):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from .._adapters import Array
 from .arithmetic import in_range
+from .places import spans
 from .segments import Segments
 from .toolkit import Toolkit
 
@@ -17,9 +18,9 @@ def cumulative_by(tools: Toolkit, call: SimpleNamespace, keys: Array, count: int
     order, ranks, runs = segments.sorting
     order = tools.xp.where(in_range(tools, runs, count), order, -1)
     axis, decay = call.axis % call.x.ndim, call.decay
-    from_end = call.x.ndim - axis
-    if decay is not None and decay.ndim >= from_end and decay.shape[-from_end] != 1:
-        decay = ops.take(decay, order, decay.ndim - from_end)
+    from_end = axis - call.x.ndim
+    if decay is not None and spans(decay, from_end):
+        decay = ops.take(decay, order, decay.ndim + from_end)
     options = (call.exclusive, call.reverse, runs, decay, call.dtype, call.initial, call.skipna)
     results = ops.cumulative(ops.take(call.x, order, axis), call.reduce, axis, *options)
     return ops.take(results, tools.xp.where(segments.kept, ranks, -1), axis)

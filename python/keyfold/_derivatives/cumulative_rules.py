@@ -32,7 +32,7 @@ def _extreme(reduce: str, runs: Runs, x: Array) -> _Steps:
     tools, x, counting = runs.tools, runs.tools.constant(x), runs
     if runs.initial is not None:
         runs = runs.starting_from(tools.constant(runs.initial))
-        counting = runs.starting_from(tools.zeros((), x.dtype, x) + 1)
+        counting = runs.starting_from(tools.ones((), x.dtype, x))
     best, earlier = runs.scan(x, reduce), runs.scan(x, reduce, exclusive=True)
     hits, unchanged = tools.ties(best, x), tools.ties(best, earlier, overwrite=True)
     return _Steps(unchanged, hits, counting.scan(hits, "sum", decay=unchanged))

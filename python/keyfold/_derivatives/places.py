@@ -7,10 +7,15 @@ from typing import NamedTuple
 from .._adapters import Array
 
 
-def covered_axes(x_rank: int, ids: Array, axis: int, rows: Array | None) -> tuple[int, int]:
+def spans(values: Array, axis_from_end: int) -> bool:
+    """Tell whether values that broadcast against `x` have a length of their own on that axis."""
+    return bool(values.ndim >= -axis_from_end and values.shape[axis_from_end] != 1)
+
+
+def covered_axes(x_rank: int, ids_rank: int, axis: int, rows: Array | None) -> tuple[int, int]:
     """Return the range of `x`'s axes that a segment operator reduces."""
     first = axis + x_rank if axis < 0 else axis
-    return first, first + (ids.ndim if rows is None else 1)
+    return first, first + (ids_rank if rows is None else 1)
 
 
 class Places(NamedTuple):

@@ -83,7 +83,7 @@ def _scatter_tangent(tools: Toolkit, call: Kept, result: Array, tangents: Tangen
         # An operand feeds one result, so its slope is its gradient when all results get 1.
         working, reduce = accumulator(tools, result.dtype), "add"
         operands = {name: tools.astype(each, working) for name, each in operands.items()}
-        ones = tools.zeros(result.shape, working, result) + 1
+        ones = tools.ones(result.shape, working, result)
         slopes = _fold_backward(tools, SimpleNamespace(**{**vars(kept), **operands}), ones)
         tangents = {
             name: times(tools, tools.astype(each, working), conjugate(tools, slopes[name]))

@@ -41,7 +41,7 @@ def keep_reduction(
 ) -> dict[str, Any]:
     rows, weights = getattr(call, "rows", None), getattr(call, "weights", None)
     reduce, skipna = getattr(call, "reduce", reduce), bool(getattr(call, "skipna", False))
-    first, last = covered_axes(call.x.ndim, call.ids, getattr(call, "axis", 0), rows)
+    first, last = covered_axes(call.x.ndim, call.ids.ndim, getattr(call, "axis", 0), rows)
     return {
         "x": call.x if reduce not in _LINEAR or "weights" in wanted or skipna else None,
         "skipna": skipna,
@@ -125,7 +125,7 @@ def linear_backward(
         return conjugate(tools, tools.ops.dot(results, ids, x, rows, working))
 
     if by_weights:
-        ones = tools.zeros(kept.layout, working, grad) + 1
+        ones = tools.ones(kept.layout, working, grad)
         totals = segments.fold_rows(ones, rows, heads, scales, present)
         grad = divided(tools.astype(grad, working))
     elif rule.averages:
@@ -173,7 +173,7 @@ def _reduction_tangent(
     if not by_weights:
         return multilinear(tools, apply, factors, tangents, result)
     working = accumulator(tools, result.dtype, kept.x_dtype)
-    ones = tools.zeros(kept.x_shape, working, result) + 1
+    ones = tools.ones(kept.x_shape, working, result)
     totals = apply(working, ones, kept.weights)
     change = multilinear(tools, apply, factors, tangents, totals)
     if "weights" in tangents:
@@ -192,7 +192,7 @@ def _tangent_from_slopes(tools: Toolkit, kept: Kept, result: Array, tangent: Arr
     if rows is not None:
         x, tangent = (tools.ops.take(each, rows, 1) for each in (x, tangent))
         present = None if present is None else tools.ops.take(present, rows, 1)
-    ones = tools.zeros((outer, kept.count, inner), working, x) + 1
+    ones = tools.ones((outer, kept.count, inner), working, x)
     ids = (segments.ids, segments.count, segments.planned)
     slopes, _ = fold_backward(
         tools, x, ones, None, *ids, None, kept.reduce, kept.correction, present
@@ -204,7 +204,7 @@ def _tangent_from_slopes(tools: Toolkit, kept: Kept, result: Array, tangent: Arr
 def _keep_softmax(call: SimpleNamespace, result: Array, _wanted: set[str]) -> dict[str, Any]:
     return {
         "result": result,
-        "layout": _split(result.shape, *covered_axes(result.ndim, call.ids, call.axis, None)),
+        "layout": _split(result.shape, *covered_axes(result.ndim, call.ids.ndim, call.axis, None)),
         "ids": call.ids,
         "count": call.num_segments,
         "planned": call.planned,

@@ -92,6 +92,9 @@ class Toolkit(abc.ABC):
     @abc.abstractmethod
     def zeros(self, shape: Sequence[int], dtype: DType, like: Array) -> Array: ...
 
+    def ones(self, shape: Sequence[int], dtype: DType, like: Array) -> Array:
+        return self.zeros(shape, dtype, like) + 1
+
     def divide(self, values: Array, divisors: Array) -> Array:
         """Round once. XLA would multiply by the reciprocal of divisors that broadcast."""
         return values / divisors

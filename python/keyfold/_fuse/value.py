@@ -43,8 +43,7 @@ _FUNCTIONS: dict[str, Function] = {
     "amax": _SHARED["max"],
     "where": arithmetic.where,
     "full_like": arithmetic.full_like,
-    "zeros_like": lambda a, dtype=None: arithmetic.full_like(a, 0, dtype),
-    "ones_like": lambda a, dtype=None: arithmetic.full_like(a, 1, dtype),
+    **{name: EXTRA_METHODS[name] for name in ("zeros_like", "ones_like")},
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,
 }

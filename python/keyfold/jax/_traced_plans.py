@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from .. import infer
 from .._adapters import Array, Grouping
 from .._derivatives.segments import UNLIMITED
+from .._errors import errors_named
 from .._spec import Spec
 from .._types import Invalid
 from ._arguments import as_array, as_option, refuse_traced, refuse_unknown_size
@@ -16,10 +17,8 @@ from ._tools import plan_part
 
 
 def _check(ids: Array, count: int | None, rows: Array | None, invalid: Invalid) -> None:
-    try:
+    with errors_named("Plan"):
         infer.segment_reduce(Spec(None, "float32"), ids, count, rows=rows, invalid=invalid)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Plan: {str(error).partition(': ')[2]}") from None
 
 
 def grouping_of(ids: Array, count: Any, invalid: Invalid) -> ArrayGrouping:

@@ -4,6 +4,7 @@ from typing import Any
 
 from onnx import TensorProto
 
+from .._reductions import BLOCK
 from ._graphs import Unsupported, attributes_of, dtype_name
 from ._messages import fuse_messages
 from ._prepare import operator_version
@@ -21,8 +22,6 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "ScatterElements": {"axis": 0, "reduction": b"none", "broadcast_indices": 0},
     "ScatterND": {"reduction": b"none"},
 }
-# A sum of up to this many terms is a plain loop.
-_BLOCK = 256
 
 
 def lower_indexing(site: Site) -> None:
@@ -62,7 +61,7 @@ def runtime_computes_it_right(site: Site) -> bool:
         return attributes_of(node).get("reduction", b"none") == b"none"
     element_type, shape = scope.element_type(node.input[0]), scope.shape(node.input[0])
     if element_type in (TensorProto.FLOAT, TensorProto.DOUBLE) and shape is not None:
-        return all(length is not None and length <= _BLOCK for length in shape)
+        return all(length is not None and length <= BLOCK for length in shape)
     return element_type in (TensorProto.INT32, TensorProto.INT64)
 
 

@@ -145,10 +145,7 @@ class PaddleAdapter(EagerAdapter):
         return _sparse.parts(tensor)
 
     def make_sparse(self, layout: str, arrays: tuple[Array, ...], shape: tuple[int, ...]) -> Tensor:
-        *indices, values = (
-            each if isinstance(each, Tensor) else self.adopt(_core.Tensor(each).to(copy=True))
-            for each in arrays
-        )
+        *indices, values = (self.as_own(each, Tensor) for each in arrays)
         return _sparse.made(layout, indices, values, shape)
 
     def to_string(self, x: Tensor, printer: Printer) -> str:

@@ -149,10 +149,7 @@ class TorchAdapter(Adapter):
         return "coo", (_private.sparse_indices(coo), values)
 
     def make_sparse(self, layout: str, arrays: tuple[Array, ...], shape: tuple[int, ...]) -> Tensor:
-        *indices, values = (
-            each if isinstance(each, Tensor) else self.adopt(_core.Tensor(each).to(copy=True))
-            for each in arrays
-        )
+        *indices, values = (self.as_own(each, Tensor) for each in arrays)
         if layout == "csr":
             return torch.sparse_csr_tensor(*indices, values, shape, check_invariants=False)
         return torch.sparse_coo_tensor(indices[0].long(), values, shape, check_invariants=True)

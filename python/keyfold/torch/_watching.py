@@ -30,6 +30,12 @@ def has_plain_data(tensor: Tensor) -> bool:
     return type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
 
 
+def is_exporting_onnx() -> bool:
+    # The first test keeps torch.onnx from being imported.
+    tracing = torch.compiler.is_exporting() or torch.jit.is_tracing()
+    return bool(tracing and torch.onnx.is_in_onnx_export())
+
+
 def _is_watching() -> bool:
     return bool(
         torch.compiler.is_compiling()

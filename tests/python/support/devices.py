@@ -94,8 +94,9 @@ class GpuPlan(kf.Plan):
     def from_keys(cls, *columns):
         return super().from_keys(*map(to_gpu, columns))
 
-    def _export(self, part):
-        return to_host(super()._export(part))
+    counts = property(lambda self: to_host(super().counts))
+    offsets = property(lambda self: to_host(super().offsets))
+    order = property(lambda self: to_host(super().order))
 
 
 class GpuOperators:

@@ -67,32 +67,45 @@ def make_graph(product: Product, config: Config) -> Graph:
     )
 
 
+def csr_parts(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the offsets, rows and weights of a graph whose edges are sorted by target."""
+    offsets = np.searchsorted(graph.ids, np.arange(graph.targets + 1)).astype(np.int32)
+    return offsets, graph.rows.astype(np.int32), graph.weights
+
+
+def torch_products(starts: Any, rows: Any, weights: Any, x: Any) -> tuple[Call, Call]:
+    """Return PyTorch's CSR product and its embedding_bag, on tensors of `csr_parts` and x."""
+    import torch
+
+    targets, table = len(starts) - 1, x.view(len(x), -1)
+    with warnings.catch_warnings(action="ignore"):  # PyTorch calls its CSR a beta.
+        matrix = torch.sparse_csr_tensor(
+            starts, rows, weights, (targets, len(x)), check_invariants=False
+        )
+
+    def bag() -> Any:
+        return torch.nn.functional.embedding_bag(
+            rows, table, starts[:-1], mode="sum", per_sample_weights=weights
+        ).view(targets, *x.shape[1:])
+
+    return lambda: matrix @ x, bag
+
+
 def _specialists(graph: Graph) -> dict[str, Call]:
     """Return the peers' calls for a graph whose edges are sorted by target."""
-    x, shape = graph.x, (graph.targets, len(graph.x))
-    offsets = np.searchsorted(graph.ids, np.arange(graph.targets + 1)).astype(np.int32)
-    parts = (offsets, graph.rows.astype(np.int32), graph.weights)
+    x, parts = graph.x, csr_parts(graph)
     calls: dict[str, Call] = {}
     if installed("scipy"):
         from scipy.sparse import csr_array
 
-        matrix = csr_array(parts[::-1], shape)
+        matrix = csr_array(parts[::-1], (graph.targets, len(x)))
         calls["scipy csr"] = lambda: matrix @ x
     if installed("torch"):
         import torch
 
         # A copy has PyTorch's own alignment, as its users' tensors do.
-        starts, rows, weights, dense = (torch.from_numpy(each).clone() for each in (*parts, x))
-        with warnings.catch_warnings(action="ignore"):  # PyTorch calls its CSR a beta.
-            tensor = torch.sparse_csr_tensor(starts, rows, weights, shape, check_invariants=False)
-        table = dense.view(len(x), -1)
-
-        def bag() -> Any:
-            return torch.nn.functional.embedding_bag(
-                rows, table, starts[:-1], mode="sum", per_sample_weights=weights
-            ).view(graph.targets, *x.shape[1:])
-
-        calls |= {"torch csr": lambda: tensor @ dense, "torch embedding_bag": bag}
+        tensors = (torch.from_numpy(each).clone() for each in (*parts, x))
+        calls["torch csr"], calls["torch embedding_bag"] = torch_products(*tensors)
     return calls
 
 

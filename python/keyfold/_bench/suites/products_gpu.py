@@ -1,40 +1,25 @@
 """The graph products on a GPU, against cuSPARSE, which runs PyTorch's CSR product there."""
 
-import warnings
 from collections.abc import Iterator
-
-import numpy as np
 
 import keyfold as kf
 
 from ..case import Case, Config, close_to
 from ..gpu_peers import finished
 from ..peers import as_torch
-from .products import PRODUCTS, Product, make_graph
+from .products import PRODUCTS, Product, csr_parts, make_graph, torch_products
 
 DEVICES = ("cuda",)
 
 
 def _case(product: Product, config: Config) -> Case:
-    import torch
-
     graph = make_graph(product, config).by_target()
-    offsets = np.searchsorted(graph.ids, np.arange(graph.targets + 1))
-    x, ids, rows, weights, starts = (
-        as_torch(each).to(config.device) for each in (*graph[:4], offsets)
+    x, ids, rows, weights, starts, narrow = (
+        as_torch(each).to(config.device) for each in (*graph[:4], *csr_parts(graph)[:2])
     )
-    starts, narrow, table = starts.int(), rows.int(), x.view(len(x), -1)
-    with warnings.catch_warnings(action="ignore"):  # PyTorch calls its CSR a beta.
-        matrix = torch.sparse_csr_tensor(
-            starts, narrow, weights, (graph.targets, len(x)), check_invariants=False
-        )
     plan = kf.Plan(ids, graph.targets, rows=rows)
-    peers = {
-        "cusparse": lambda: matrix @ x,
-        "torch embedding_bag": lambda: torch.nn.functional.embedding_bag(
-            narrow, table, starts[:-1], mode="sum", per_sample_weights=weights
-        ).view(graph.targets, *x.shape[1:]),
-    }
+    product_of_csr, bag = torch_products(starts, narrow, weights, x)
+    peers = {"cusparse": product_of_csr, "torch embedding_bag": bag}
     return Case(
         product.name,
         "products",

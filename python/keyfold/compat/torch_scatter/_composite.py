@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from ...torch._watching import is_exporting_onnx
 from ._library import scriptable
 from ._reductions import deliver, fold, mean
 from ._segments import Segments
-from ._tracing import is_exporting_onnx
 
 _STD_EPSILON = 1e-6  # The original adds it to the divisor.
 

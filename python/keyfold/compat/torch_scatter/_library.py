@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ...torch._ops.library import TAGS
+from ...torch._ops.library import define
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,10 +25,7 @@ def scriptable(function: Function) -> Function:
 
 def opaque(kernel: Callable[..., Any], fake: Callable[..., Any], rule: Callable[..., Any]) -> Any:
     """Return an operator that tracing does not look into. `rule` maps it over a batch."""
-    name = _LIBRARY.define(_schema(kernel), tags=TAGS)
-    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
-    operator = getattr(torch.ops.keyfold_scatter, name).default
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    operator = define(_LIBRARY, _schema(kernel), kernel, fake)
     torch.library.register_vmap(operator, rule, lib=_LIBRARY)
     return operator
 

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ...torch._indices import extremes
 from ...torch._ops.library import size_from_data
+from ...torch._watching import is_exporting_onnx
 from ._library import opaque
-from ._tracing import is_exporting_onnx, is_traced
+from ._tracing import is_traced
 
 
 def checked_index(where: str, index: Tensor, size: int) -> Tensor:

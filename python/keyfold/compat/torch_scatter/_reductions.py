@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from ..._scatter import gather_elements
+from ...torch._watching import is_exporting_onnx
 from ._segments import Segments
-from ._tracing import is_exporting_onnx, may_be_differentiated
+from ._tracing import may_be_differentiated
 
 
 def deliver(result: Tensor, out: Tensor | None) -> Tensor:

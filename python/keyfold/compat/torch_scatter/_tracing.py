@@ -4,10 +4,7 @@ import torch
 from torch import Tensor
 
 from ...torch import _private
-from ...torch._ops import functions
 from ...torch._watching import has_plain_data
-
-is_exporting_onnx = functions._is_exporting_onnx
 
 
 def is_traced(index: Tensor) -> bool:

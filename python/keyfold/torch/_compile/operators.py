@@ -5,23 +5,23 @@ the result's shape and type. The results have the bits that the replaced operato
 mode, except for `dot_rows`.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ... import _core
-from ..._adapters import adapter_named
 from .._indices import resized
-from .._ops.library import TAGS
+from .._ops import plans
+from .._ops.library import define
 from .._override.kernels import scatter_reduce
 from . import evaluation, groupings
 from .expression import Gathered, Given, Step, from_text, leaves
 
-_LIBRARY = torch.library.Library("keyfold", "FRAGMENT")
+_define = functools.partial(define, torch.library.Library("keyfold", "FRAGMENT"))
 _EXPRESSION = (
     "str expression, Tensor[] tensors, SymInt[] shape, int axis, SymInt[] result_shape,"
     " ScalarType dtype"
@@ -31,14 +31,6 @@ _TILE_ELEMENTS = {"cpu": 1 << 19}
 _GPU_TILE_ELEMENTS = 1 << 24
 _NAMES = {"amin": "min", "amax": "max"}
 _NARROW_BYTES = 64  # Stored rows up to this size fold as fast without a Plan.
-
-
-def _define(schema: str, kernel: Callable[..., Tensor], fake: Callable[..., Tensor]) -> Any:
-    name = _LIBRARY.define(schema, tags=TAGS)
-    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
-    registered = getattr(torch.ops.keyfold, name).default
-    torch.library.register_fake(registered, fake, lib=_LIBRARY)
-    return registered
 
 
 def _new_result(
@@ -135,7 +127,7 @@ def _scatter_in_tiles(values: Any, ids: Tensor, out: Tensor, axis: int, *how: An
     """Each tile holds whole segments, so that their folds are not cut."""
     count = out.shape[axis]
     plan, read = groupings.plan_for(ids, count), evaluation.reader(values, axis)
-    order, offsets = (adapter_named("torch").read_part(plan, each) for each in ("order", "offsets"))
+    order, offsets = (plans.read_part(plan, each) for each in ("order", "offsets"))
     marks = torch.arange(0, len(order), _tile_length(out, out.shape, axis), device=order.device)
     cuts = torch.cat([torch.searchsorted(offsets, marks), marks.new_full((1,), count)])
     cuts = cuts.clamp_(max=count).unique_consecutive()

@@ -6,13 +6,13 @@ unless `invalid="drop"` has added that row. A call with no standard form stays k
 operator, which the exporter then names in its error.
 """
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..._derivatives import places
+from .._indices import identity
 from . import operators, shapes
 
 _SCATTERS = {
@@ -67,9 +67,7 @@ def _keys(ids: Tensor, count: int) -> Tensor:
     return flat.masked_fill(~_in_range(flat, count), count)
 
 
-def _limit(dtype: torch.dtype, highest: bool, finite: bool = False) -> Any:
-    if dtype.is_floating_point and not finite:
-        return math.inf if highest else -math.inf
+def _finite_limit(dtype: torch.dtype, highest: bool) -> Any:
     facts = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
     return facts.max if highest else facts.min
 
@@ -77,10 +75,10 @@ def _limit(dtype: torch.dtype, highest: bool, finite: bool = False) -> Any:
 def _fold(values: Tensor, keys: Tensor, count: int, reduce: str, axis: int, drop: bool) -> Tensor:
     shape = list(values.shape)
     shape[axis] = count
-    identity = 1 if reduce in ("prod", "mul") else 0
+    start: float = 1 if reduce in ("prod", "mul") else 0
     if reduce in ("min", "max"):
-        identity = _limit(values.dtype, reduce == "min")
-    return _scatter(values.new_full(shape, identity), keys, values, reduce, axis, drop)
+        start = identity(reduce, values.dtype)
+    return _scatter(values.new_full(shape, start), keys, values, reduce, axis, drop)
 
 
 def _working(dtype: torch.dtype) -> torch.dtype:
@@ -121,7 +119,7 @@ def segment_reduce(*arguments: Any) -> Tensor:
         count = _implied_count(ids)
         arguments = (x, ids, count, *arguments[3:])
     dtype = shapes.segment_reduce(*arguments).dtype
-    first, last = places.covered_axes(x.dim(), ids, axis, rows)
+    first, last = places.covered_axes(x.dim(), ids.dim(), axis, rows)
     keys, drop = _keys(ids, count), planned or invalid == "drop"
     values = x.reshape(*x.shape[:first], keys.shape[0], *x.shape[last:]) if last != first + 1 else x
     if rows is not None:
@@ -150,7 +148,7 @@ def segment_reduce(*arguments: Any) -> Tensor:
 
 
 def unsorted_segment(x: Tensor, ids: Tensor, count: int, planned: bool, reduce: str) -> Tensor:
-    fill = _limit(x.dtype, reduce == "min", finite=True) if reduce in ("min", "max") else None
+    fill = _finite_limit(x.dtype, reduce == "min") if reduce in ("min", "max") else None
     return segment_reduce(
         x, ids, count, planned, reduce, 0, None, None, fill, None, "drop", False, None
     )
@@ -161,7 +159,7 @@ def segment_softmax(*arguments: Any) -> Tensor:
     if count is None:
         return operators.segment_softmax(*arguments)
     dtype = shapes.segment_softmax(*arguments).dtype
-    first, last = places.covered_axes(x.dim(), ids, axis, None)
+    first, last = places.covered_axes(x.dim(), ids.dim(), axis, None)
     keys, drop = _keys(ids, count), planned or invalid == "drop"
     values = x.reshape(*x.shape[:first], -1, *x.shape[last:]).to(_working(dtype))
     largest = _fold(values, keys, count, "max", first, drop)

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from ..._adapters import Grouping
+from ..._errors import errors_named
 from ..._plan import Plan, product_of, sampled_rows, strict
 from ..._reductions import names_of
 from .. import _private
+from .._watching import is_exporting_onnx, is_recorded
 from . import export, operators, plans, products
 from .arguments import Arguments
-from .library import errors_named
 
 _FOLD_AGAIN = names_of(lambda rule: rule.needs_formula)
 _EXTREMES = names_of(lambda rule: rule.combine in ("min", "max"))
@@ -20,14 +21,8 @@ _EXTREMES = names_of(lambda rule: rule.combine in ("min", "max"))
 _SENSITIVE = names_of(lambda rule: rule.needs_formula and rule.name not in _EXTREMES)
 
 
-def _is_exporting_onnx() -> bool:
-    # The first test keeps torch.onnx from being imported.
-    tracing = torch.compiler.is_exporting() or torch.jit.is_tracing()
-    return bool(tracing and torch.onnx.is_in_onnx_export())
-
-
 def _operators() -> ModuleType:
-    return export if _is_exporting_onnx() else operators
+    return export if is_exporting_onnx() else operators
 
 
 def _planned(
@@ -35,14 +30,10 @@ def _planned(
 ) -> tuple[Tensor, Any, bool]:
     """Group the ids now, so that the backward pass finds them grouped."""
     ids, count, planned = segments
-    if planned or _is_exporting_onnx():
+    if planned or is_exporting_onnx():
         return segments
     keys, extent = plans.plan(ids, count, invalid, call.where)
     return keys, extent.shape[0], True
-
-
-def _records(x: Tensor) -> bool:
-    return bool(x.requires_grad and torch.is_grad_enabled())
 
 
 def plan(ids: Tensor, num_segments: Any, invalid: Any) -> tuple[Tensor, Any]:
@@ -83,7 +74,7 @@ def segment_reduce(
         segments, invalid = (keys, *segments[1:]), strict(invalid)
     # Single values fold faster without a Plan.
     has_columns = x.dim() > (segments[0].dim() if rows is None else 1)
-    if reduce in _FOLD_AGAIN and has_columns and _records(x):
+    if reduce in _FOLD_AGAIN and has_columns and is_recorded([x]):
         segments = _planned(call, segments, invalid)
     dtype = call.dtype(dtype)
     if dtype is None and call.autocast:
@@ -103,7 +94,7 @@ def segment_softmax(x: Any, ids: Any, num_segments: Any, axis: Any, invalid: Any
     segments = call.segments(ids, num_segments)
     # A Plan needs one number of segments for all items of a batch, and a softmax does not.
     is_open = segments[1] is None and _private.are_transforms_active()
-    if _records(x) and not (x.is_meta or is_open):
+    if is_recorded([x]) and not (x.is_meta or is_open):
         segments = _planned(call, segments, invalid)
     x = x.to(call.full_precision(x))
     return _operators().segment_softmax(x, *segments, call.integer(axis, "axis"), invalid)
@@ -122,7 +113,7 @@ def _spread(
     call = Arguments(name, x)
     x, invalid = call.array(x, "x"), call.text(invalid, "invalid")
     segments = call.segments(ids, num_segments)
-    if _records(x):
+    if is_recorded([x]):
         segments = _planned(call, segments, invalid)
     options = (call.integer(axis, "axis"), call.number(correction, "correction"), invalid)
     x = x.to(call.full_precision(x))

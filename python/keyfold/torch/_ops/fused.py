@@ -13,7 +13,7 @@ from ..._fuse.gradient import Gradient, gradient_of
 from ..._fuse.loop import Loop, loop_of, parse
 from ..._fuse.pullbacks import Shape
 from .. import _private
-from .._watching import has_plain_data, is_recorded, needs_dispatcher
+from .._watching import has_plain_data, is_exporting_onnx, is_recorded, needs_dispatcher
 from .arguments import Arguments
 from .draws import is_repeatable
 from .library import TAGS, Function
@@ -102,8 +102,8 @@ def _must_unroll(arrays: Sequence[Tensor]) -> bool:
     """Tell whether something is at work that knows only PyTorch's own operations."""
     if _private.are_transforms_active() or _private.is_in_forward_mode():
         return True
-    is_onnx = torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
-    return is_onnx or _private.is_jit_tracing() or not all(map(_fits_the_operator, arrays))
+    is_stored = is_exporting_onnx() or _private.is_jit_tracing()
+    return is_stored or not all(map(_fits_the_operator, arrays))
 
 
 def _fits_the_operator(tensor: Tensor) -> bool:

@@ -1,7 +1,6 @@
 """Registering operators with PyTorch, with their derivatives and their rules for vmap."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,6 +21,15 @@ TAGS = tuple(
     if hasattr(torch.Tag, name)
 )
 """An operator may wait for the GPU, so Inductor must end its CUDA graph before one."""
+
+
+def define(library: torch.library.Library, schema: str, kernel: Function, fake: Function) -> Any:
+    """Return a new operator without a gradient, which tracing does not look into."""
+    name = library.define(schema, tags=TAGS)
+    library.impl(name, kernel, "CompositeExplicitAutograd")
+    registered = getattr(getattr(torch.ops, library.ns), name).default
+    torch.library.register_fake(registered, fake, lib=library)
+    return registered
 
 
 class Operator:
@@ -95,15 +103,6 @@ class Operator:
     def _completed(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """The dispatcher leaves out last arguments that have their default values."""
         return arguments + self._defaults[len(arguments) :]
-
-
-@contextlib.contextmanager
-def errors_named(where: str) -> Iterator[None]:
-    """Make keyfold's errors name the function that the user called, in place of an inner one."""
-    try:
-        yield
-    except (IndexError, MemoryError, TypeError, ValueError) as error:
-        raise type(error)(f"{where}: {str(error).partition(': ')[2]}") from None
 
 
 def size_from_data(example: Tensor, remedy: str) -> Any:

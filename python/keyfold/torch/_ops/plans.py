@@ -15,8 +15,9 @@ from torch import Tensor
 
 from ... import _core
 from ..._adapters import Adapter, Grouping, adapter_named
+from ..._errors import errors_named
 from . import shapes
-from .library import Operator, errors_named, size_from_data
+from .library import Operator, size_from_data
 
 # The names of a Grouping's stand-ins. Offsets are much smaller, and give the keys when needed.
 KEYS, OFFSETS = "torch keys", "torch offsets"

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from ..._adapters import Adapter, Grouping, adapter_named
+from ..._errors import errors_named
 from . import plans, shapes
-from .library import Operator, errors_named
+from .library import Operator
 
 ROWS = "torch rows"
 

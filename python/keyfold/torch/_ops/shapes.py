@@ -46,7 +46,7 @@ def check_ids(ids: Tensor, count: int | None, invalid: str, rows: Tensor | None 
 def _reduced_shape(
     where: str, x: Tensor, ids: Tensor, count: int | None, axis: int, rows: Tensor | None = None
 ) -> tuple[Any, ...]:
-    first, last = covered_axes(x.dim(), ids, axis, rows)
+    first, last = covered_axes(x.dim(), ids.dim(), axis, rows)
     positions = x.shape[first:last] if rows is None else rows.shape
     for own, others in zip(ids.shape, positions, strict=True):
         _private.check(own == others)
