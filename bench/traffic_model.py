@@ -16,7 +16,7 @@ ROOM_BYTES = 1
 
 ROWS, ROW_BYTES = 2**24, 64 * 4
 WORKLOADS = {"uniform": 2**17, "zipf": 2**17, "few": 64}
-WORLD_SIZES = (8, 32, 128, 1024)
+WORLD_SIZES = (2, 8, 32)
 
 
 @dataclass(frozen=True)

@@ -518,7 +518,7 @@ def test_the_cost_model_gives_the_bytes_that_were_sent(world, name, count, dtype
 def test_the_documented_traffic_is_the_models():
     model = runpy.run_path(str(ROOT / "bench/traffic_model.py"))
     page = (ROOT / "docs/distributed.md").read_text()
-    for name, ranks in [("uniform", 8), ("zipf", 8), ("zipf", 32), ("few", 128), ("few", 1024)]:
+    for name, ranks in [("uniform", 2), ("uniform", 8), ("zipf", 8), ("zipf", 32), ("few", 32)]:
         assert model["table_row"](name, ranks) in page
 
 
