@@ -36,6 +36,7 @@ install --no-deps ml_dtypes
 cp build/bundle/tests/cuda/{keyfold_gpu_tests,keyfold_simulated_tests,libkeyfold_simulated.so} \
   $bundle/bin
 strip --strip-unneeded $bundle/bin/* $bundle/site/ml_dtypes/*.so
+tar -czf $bundle/bin.tar.gz --remove-files -C $bundle bin  # They are half of the bundle.
 tar -c --exclude=__pycache__ pyproject.toml tests/python | tar -x -C $bundle
 cp scripts/gpu-host.sh $bundle/run
 echo "$version" >$bundle/python-version

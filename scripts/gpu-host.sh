@@ -35,12 +35,15 @@ mkdir -p "$results"
 results=$(cd "$results" && pwd)
 
 cd "$bundle"
+unpacked=$(mktemp -d)
+trap 'rm -rf "$unpacked"' EXIT
+tar -xzf bin.tar.gz -C "$unpacked"
 export PYTHONPATH=$bundle/site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 export XLA_PYTHON_CLIENT_PREALLOCATE=false  # Or JAX leaves the others a quarter of the GPU.
-python=("${PYTHON:-python3}") comparisons=bin/keyfold_gpu_tests
+python=("${PYTHON:-python3}") comparisons=$unpacked/bin/keyfold_gpu_tests
 if [[ $simulated ]]; then
-  python=(env LD_PRELOAD="$bundle/bin/libkeyfold_simulated.so" "${python[@]}")
-  comparisons=bin/keyfold_simulated_tests
+  python=(env LD_PRELOAD="$unpacked/bin/libkeyfold_simulated.so" "${python[@]}")
+  comparisons=$unpacked/bin/keyfold_simulated_tests
 fi
 
 found=$("${python[@]}" -c 'import sysconfig; print(sysconfig.get_python_version())')
