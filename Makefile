@@ -62,7 +62,7 @@ quick-install: .venv/group-build  ## As install, but sooner: for this processor,
 	  $(if $(filter 0,$(HAS_GPU)),-Ccmake.define.KEYFOLD_CUDA=OFF) 2>&1 | tee build/quick.log | \
 	  grep --line-buffered -oE '\[[0-9]*0/[0-9]+\]' || { tail -n 40 build/quick.log; exit 1; }
 
-bench: install .venv/group-test .venv/group-paddle .venv/group-mindspore  ## Measures and rewrites docs/benchmarks.md, in about 50 minutes
+bench: install .venv/group-test .venv/group-paddle .venv/group-mindspore  ## Measures and rewrites docs/benchmarks.md, in about 40 minutes
 	keyfold bench --seconds 0.3 --json build/usual.json
 	keyfold bench --suite scaling --suite sweep --seconds 0.06 --json build/long.json
 	keyfold bench --suite paddle --seconds 0.3 --json build/paddle.json
