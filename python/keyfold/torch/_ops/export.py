@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..._derivatives import places
+from ..._reductions import REDUCTIONS
 from .._indices import identity
 from . import operators, shapes
 
@@ -75,9 +76,7 @@ def _finite_limit(dtype: torch.dtype, highest: bool) -> Any:
 def _fold(values: Tensor, keys: Tensor, count: int, reduce: str, axis: int, drop: bool) -> Tensor:
     shape = list(values.shape)
     shape[axis] = count
-    start: float = 1 if reduce in ("prod", "mul") else 0
-    if reduce in ("min", "max"):
-        start = identity(reduce, values.dtype)
+    start = identity(str(REDUCTIONS[reduce].combine), values.dtype)
     return _scatter(values.new_full(shape, start), keys, values, reduce, axis, drop)
 
 
